@@ -1,0 +1,96 @@
+//! Users' files, and places in them.
+
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use encoding_rs_io::DecodeReaderBytes;
+
+use super::{Context, Result};
+
+#[derive(Debug, PartialEq)]
+pub struct SourceFile {
+    /// The path as users know it: relative to the project.
+    pub name: String,
+    pub text: String,
+}
+
+impl SourceFile {
+    pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
+        Arc::new(Self { name: name.into(), text: text.into() })
+    }
+
+    pub fn read(root: &Path, name: &str) -> Result<Arc<Self>> {
+        let mut text = String::new();
+        File::open(root.join(name))
+            .and_then(|file| DecodeReaderBytes::new(file).read_to_string(&mut text))
+            .context(format_args!("cannot read {name}"))?;
+        Ok(Self::new(name, text))
+    }
+
+    pub fn whole(self: &Arc<Self>) -> Place {
+        Place { file: self.clone(), spot: Spot::File }
+    }
+
+    pub fn span(self: &Arc<Self>, range: Range<usize>) -> Place {
+        let range = self.text.floor_char_boundary(range.start)..self.text.ceil_char_boundary(range.end);
+        Place { file: self.clone(), spot: Spot::Bytes(range) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Place {
+    file: Arc<SourceFile>,
+    spot: Spot,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Spot {
+    File,
+    Line(u64),
+    Bytes(Range<usize>),
+}
+
+impl Place {
+    /// A line of a file that is streamed rather than held in memory.
+    pub fn line(name: &str, line: u64) -> Self {
+        Self { file: SourceFile::new(name, ""), spot: Spot::Line(line) }
+    }
+
+    pub fn file(&self) -> &Arc<SourceFile> {
+        &self.file
+    }
+
+    pub(super) fn range(&self) -> Option<Range<usize>> {
+        match &self.spot {
+            Spot::Bytes(range) => Some(range.clone()),
+            Spot::File | Spot::Line(_) => None,
+        }
+    }
+
+    /// Narrows the place to the first whole `word` in it, if there is one.
+    pub fn find(&self, word: &str) -> Self {
+        let text = &self.file.text;
+        let within = self.range().unwrap_or(0..text.len());
+        let in_word = |c: char| c.is_alphanumeric() || c == '_';
+        text[within.clone()]
+            .match_indices(word)
+            .map(|(offset, _)| within.start + offset..within.start + offset + word.len())
+            .find(|found| !text[..found.start].ends_with(in_word) && !text[found.end..].starts_with(in_word))
+            .map_or_else(|| self.clone(), |found| self.file.span(found))
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.file.name)?;
+        match &self.spot {
+            Spot::File => Ok(()),
+            Spot::Line(line) => write!(f, ":{line}"),
+            Spot::Bytes(range) => write!(f, ":{}", 1 + self.file.text[..range.start].matches('\n').count()),
+        }
+    }
+}
