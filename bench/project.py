@@ -1,0 +1,76 @@
+"""The repository's demo project, rebuilt on the reference facts."""
+
+import os
+import shutil
+import statistics
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from database import Database
+from timing import BenchmarkError, Measurement, measure
+from workload import FACTS
+
+REPOSITORY = Path(__file__).resolve().parents[1]
+FINAL_STAGE = "fact_product_agg_daily"
+LOOKUPS = 15
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What one build leaves in the database."""
+
+    stored_bytes: int
+    rows: int
+    lookup_seconds: float
+
+
+@dataclass(frozen=True)
+class Project:
+    cube: Path
+    folder: Path
+    database: Database
+
+    def run(self, *arguments: str) -> Measurement:
+        # CUBE_SCHEMA, CUBE_ENGINE and the like would change what is measured.
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("CUBE_")}
+        options = ["--project-dir", str(self.folder), "--database-url", self.database.url]
+        return measure([self.cube, *options, "run", *arguments], environment)
+
+    def time_build(self, *options: str) -> Measurement:
+        self.database.run("checkpoint")
+        return self.run("--select", "stage1", "stage2", FINAL_STAGE, "--full-refresh", *options)
+
+    def footprint(self) -> Footprint:
+        """Call this after the first build: a later one keeps its predecessor, which would be counted too."""
+        stored_bytes = self.database.run(
+            "select sum(pg_total_relation_size(oid)) from pg_class"
+            " where relnamespace = 'public__cube'::regnamespace and relkind = 'r'"
+        )
+        rows = self.database.run(f"select count(*) from {FINAL_STAGE}")
+        lookups = self.database.run(
+            f"select format('select * from {FINAL_STAGE} where dim_key_grouping = %L and metric_key = %L',"
+            f" dim_key_grouping, metric_key) from {FINAL_STAGE} where date = (select max(sale_date) from {FACTS})"
+            f" order by md5(dim_key_grouping || metric_key) limit {LOOKUPS}"
+        ).splitlines()
+        if not lookups:
+            raise BenchmarkError(f"{FINAL_STAGE} has no rows on the last day of the facts")
+        return Footprint(int(stored_bytes), int(rows), statistics.median(self.database.time_queries(lookups)))
+
+
+@contextmanager
+def scratch_project(cube: Path, database: Database) -> Iterator[Project]:
+    """A copy of the project with only its fact table built. Its schemas are emptied afterwards."""
+    with tempfile.TemporaryDirectory(prefix="cube-bench-project-") as folder:
+        for name in ("cube.yml", "dim_cube_config.csv"):
+            shutil.copy(REPOSITORY / name, folder)
+        for name in ("models", "seeds"):
+            shutil.copytree(REPOSITORY / name, Path(folder, name))
+        model = "{{ config(materialized='table') }} select * from " + FACTS
+        Path(folder, "models", "fact_sales_daily.sql").write_text(model)
+        project = Project(cube, Path(folder), database)
+        project.run("--select", "fact_sales_daily")
+        yield project
+    database.run("drop schema if exists public, public__cube cascade; create schema public")
