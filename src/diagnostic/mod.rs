@@ -7,7 +7,7 @@ pub mod yaml;
 use std::fmt;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
-pub use source::{Place, SourceFile};
+pub use source::{Place, SourceFile, files_under};
 
 pub type Result<T, E = Diagnostic> = std::result::Result<T, E>;
 
@@ -49,9 +49,12 @@ impl Diagnostic {
         const LISTED: usize = 12;
         let known: Vec<String> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
         let typed = typed.to_lowercase();
-        let closest = known.iter().map(|name| (strsim::osa_distance(&typed, &name.to_lowercase()), name)).min();
+        let closest =
+            known.iter().map(|name| (strsim::osa_distance(&typed, &name.to_lowercase()), name)).min();
         match closest {
-            Some((edits, name)) if edits <= typed.len().div_ceil(3) => self.help(format!("did you mean `{name}`?")),
+            Some((edits, name)) if edits <= typed.len().div_ceil(3) => {
+                self.help(format!("did you mean `{name}`?"))
+            }
             Some(_) if known.len() <= LISTED => self.help(format!("choose from {}", wording::quoted(&known))),
             _ => self,
         }
@@ -79,13 +82,16 @@ impl Diagnostic {
             let file = place.file();
             group = match place.range() {
                 Some(range) => group.element(
-                    Snippet::source(&file.text).path(&file.name).annotation(AnnotationKind::Primary.span(range)),
+                    Snippet::source(&file.text)
+                        .path(&file.name)
+                        .annotation(AnnotationKind::Primary.span(range)),
                 ),
                 None => group.element(Origin::path(place.to_string())),
             };
         }
         let notes = notes.iter().map(|note| Level::NOTE.message(note));
-        Renderer::styled().render(&[group.elements(notes).elements(help.iter().map(|help| Level::HELP.message(help)))])
+        Renderer::styled()
+            .render(&[group.elements(notes).elements(help.iter().map(|help| Level::HELP.message(help)))])
     }
 }
 

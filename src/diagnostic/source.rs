@@ -8,8 +8,31 @@ use std::path::Path;
 use std::sync::Arc;
 
 use encoding_rs_io::DecodeReaderBytes;
+use walkdir::{DirEntry, WalkDir};
 
 use super::{Context, Result};
+
+/// The files under a folder that have one of the endings, sorted and relative to `root`.
+///
+/// Hidden files are left out, and so are the lock files that Excel keeps beside an open one.
+pub fn files_under(root: &Path, folder: &str, endings: &[&str]) -> Result<Vec<String>> {
+    if !root.join(folder).is_dir() {
+        return Ok(Vec::new());
+    }
+    let hidden =
+        |entry: &DirEntry| entry.depth() > 0 && entry.file_name().to_string_lossy().starts_with(['.', '~']);
+    let mut names = Vec::new();
+    let walk = WalkDir::new(root.join(folder)).follow_links(true).sort_by_file_name();
+    for entry in walk.into_iter().filter_entry(|entry| !hidden(entry)) {
+        let entry = entry.context(format_args!("cannot list {folder}"))?;
+        let ending = entry.path().extension().unwrap_or_default();
+        if entry.file_type().is_file() && endings.iter().any(|wanted| ending.eq_ignore_ascii_case(wanted)) {
+            names
+                .push(entry.path().strip_prefix(root).unwrap_or(entry.path()).to_string_lossy().into_owned());
+        }
+    }
+    Ok(names)
+}
 
 #[derive(Debug, PartialEq)]
 pub struct SourceFile {
@@ -71,8 +94,23 @@ impl Place {
         }
     }
 
+    /// Narrows to a word of this place's output, if the `length` of that shows it to be a plain copy.
+    pub fn narrow(&self, length: usize, offset: usize, word: usize) -> Self {
+        match self.range() {
+            Some(range) if range.len() == length => {
+                let start = (range.start + offset).min(range.end.saturating_sub(1));
+                self.file.span(start..(start + word).min(range.end))
+            }
+            _ => self.clone(),
+        }
+    }
+
     /// Narrows the place to the first whole `word` in it, if there is one.
     pub fn find(&self, word: &str) -> Self {
+        self.search(word).unwrap_or_else(|| self.clone())
+    }
+
+    pub fn search(&self, word: &str) -> Option<Self> {
         let text = &self.file.text;
         let within = self.range().unwrap_or(0..text.len());
         let in_word = |c: char| c.is_alphanumeric() || c == '_';
@@ -80,7 +118,7 @@ impl Place {
             .match_indices(word)
             .map(|(offset, _)| within.start + offset..within.start + offset + word.len())
             .find(|found| !text[..found.start].ends_with(in_word) && !text[found.end..].starts_with(in_word))
-            .map_or_else(|| self.clone(), |found| self.file.span(found))
+            .map(|found| self.file.span(found))
     }
 }
 

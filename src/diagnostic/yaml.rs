@@ -1,5 +1,6 @@
 //! YAML (and so JSON) read into types, with mistakes placed in the file.
 
+use std::str::FromStr;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
@@ -18,11 +19,15 @@ pub fn parse<T: DeserializeOwned>(file: &Arc<SourceFile>) -> Result<T> {
 
 fn describe(error: &Error) -> Diagnostic {
     match error {
-        Error::SerdeUnknownField { field, expected, .. } => problem!("unknown key `{field}`").suggest(field, expected),
+        Error::SerdeUnknownField { field, expected, .. } => {
+            problem!("unknown key `{field}`").suggest(field, expected)
+        }
         Error::SerdeUnknownVariant { variant, expected, .. } => {
             problem!("`{variant}` is not allowed here").suggest(variant, expected)
         }
-        other => Diagnostic::new(serde_saphyr::MessageFormatter::format_message(&UserMessageFormatter, other)),
+        other => {
+            Diagnostic::new(serde_saphyr::MessageFormatter::format_message(&UserMessageFormatter, other))
+        }
     }
 }
 
@@ -37,5 +42,10 @@ fn locate(file: &Arc<SourceFile>, location: &Location) -> Place {
 impl SourceFile {
     pub fn place<T>(self: &Arc<Self>, value: &Spanned<T>) -> Place {
         locate(self, &value.referenced)
+    }
+
+    /// Parses a YAML string further, and places a mistake at it.
+    pub fn parse<T: FromStr<Err = Diagnostic>>(self: &Arc<Self>, text: &Spanned<String>) -> Result<T> {
+        text.value.parse().map_err(|mistake: Diagnostic| mistake.at(&self.place(text)))
     }
 }

@@ -1,0 +1,160 @@
+//! Binary COPY in both directions, with no allocation per value.
+
+use std::pin::pin;
+
+use bigdecimal::num_bigint::BigInt;
+use bytes::{Buf, BufMut, Bytes};
+use futures_util::{SinkExt, Stream, StreamExt, TryStreamExt};
+use jiff::civil::{Date, date};
+use tokio_postgres::types::Type;
+use tokio_postgres::{Client, Transaction};
+
+use super::{Relation, numeric};
+use crate::calendar::days_between;
+use crate::diagnostic::Result;
+
+const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
+const TRAILER: &[u8] = b"\xff\xff";
+
+/// Dates travel as days since this one.
+pub const EPOCH: Date = date(2000, 1, 1);
+
+/// The fields of one row, in order.
+pub struct Fields<'a>(pub &'a [u8]);
+
+impl<'a> Fields<'a> {
+    #[inline]
+    pub fn bytes(&mut self) -> Option<&'a [u8]> {
+        let length = usize::try_from(self.0.get_i32()).ok()?;
+        self.0.split_off(..length)
+    }
+
+    #[inline]
+    pub fn int4(&mut self) -> Option<i32> {
+        self.bytes().map(|mut bytes| bytes.get_i32())
+    }
+
+    #[inline]
+    pub fn int8(&mut self) -> Option<i64> {
+        self.bytes().map(|mut bytes| bytes.get_i64())
+    }
+}
+
+/// Streams the rows of a query through `each`.
+pub async fn read(client: &Client, query: &str, mut each: impl FnMut(Fields) -> Result<()>) -> Result<()> {
+    let mut messages = pin!(client.copy_out(&format!("copy ({query}\n) to stdout (format binary)")).await?);
+    let mut skip = HEADER.len();
+    // The server sends one row in each message.
+    while let Some(message) = messages.try_next().await? {
+        let row = &message[std::mem::take(&mut skip)..];
+        if row != TRAILER {
+            each(Fields(&row[2..]))?;
+        }
+    }
+    Ok(())
+}
+
+/// Fills a table made in this transaction with frozen rows, which even older snapshots see.
+pub async fn load(
+    transaction: &Transaction<'_>,
+    table: &Relation,
+    batches: impl Stream<Item = Bytes>,
+) -> Result<()> {
+    let mut sink =
+        pin!(transaction.copy_in(&format!("copy {table} from stdin (format binary, freeze)")).await?);
+    sink.feed(Bytes::from_static(HEADER)).await?;
+    let mut batches = pin!(batches);
+    while let Some(batch) = batches.next().await {
+        sink.feed(batch).await?;
+    }
+    sink.feed(Bytes::from_static(TRAILER)).await?;
+    sink.finish().await?;
+    Ok(())
+}
+
+/// Rows being written.
+#[derive(Default)]
+pub struct Rows(Vec<u8>);
+
+impl Rows {
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn take(&mut self) -> Bytes {
+        std::mem::take(&mut self.0).into()
+    }
+
+    pub fn row(&mut self, fields: usize) -> &mut Self {
+        self.0.put_i16(fields as i16);
+        self
+    }
+
+    pub fn null(&mut self) -> &mut Self {
+        self.0.put_i32(-1);
+        self
+    }
+
+    pub fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
+        self.0.put_i32(bytes.len() as i32);
+        self.0.extend_from_slice(bytes);
+        self
+    }
+
+    pub fn text(&mut self, text: Option<&str>) -> &mut Self {
+        match text {
+            Some(text) => self.bytes(text.as_bytes()),
+            None => self.null(),
+        }
+    }
+
+    pub fn int4(&mut self, value: i32) -> &mut Self {
+        self.bytes(&value.to_be_bytes())
+    }
+
+    pub fn date(&mut self, date: Date) -> &mut Self {
+        self.int4(days_between(EPOCH, date))
+    }
+
+    pub fn numeric(&mut self, unscaled: &BigInt, scale: u32) -> &mut Self {
+        self.sized(|rows| numeric::encode(unscaled, scale, &mut rows.0))
+    }
+
+    /// An array whose subscripts start at `lower`. `elements` writes `length` fields.
+    pub fn array(
+        &mut self,
+        of: &Type,
+        lower: usize,
+        length: usize,
+        elements: impl FnOnce(&mut Self),
+    ) -> &mut Self {
+        self.sized(|rows| {
+            for word in [1, 0, of.oid(), length as u32, lower as u32] {
+                rows.0.put_u32(word);
+            }
+            elements(rows);
+        })
+    }
+
+    /// Many `int8` fields. This loop writes nearly every byte of a cube.
+    #[inline]
+    pub fn int8s(&mut self, values: impl ExactSizeIterator<Item = Option<i64>>) {
+        let mut end = self.0.len();
+        self.0.resize(end + 12 * values.len(), 0);
+        for value in values {
+            let field = &mut self.0[end..end + 12];
+            field[..4].copy_from_slice(&if value.is_some() { 8_i32 } else { -1 }.to_be_bytes());
+            field[4..].copy_from_slice(&value.unwrap_or(0).to_be_bytes());
+            end += if value.is_some() { 12 } else { 4 };
+        }
+        self.0.truncate(end);
+    }
+
+    fn sized(&mut self, write: impl FnOnce(&mut Self)) -> &mut Self {
+        let start = self.null().size();
+        write(self);
+        let length = (self.size() - start) as i32;
+        self.0[start - 4..start].copy_from_slice(&length.to_be_bytes());
+        self
+    }
+}

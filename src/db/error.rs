@@ -1,0 +1,85 @@
+//! The server's errors as diagnostics, placed in the user's own file where possible.
+
+use std::error::Error as _;
+use std::ops::Range;
+
+use tokio_postgres::Error;
+use tokio_postgres::error::{ErrorPosition, SqlState};
+
+use crate::diagnostic::{Diagnostic, Place};
+
+impl From<Error> for Diagnostic {
+    fn from(error: Error) -> Self {
+        describe(&error)
+    }
+}
+
+pub fn describe(error: &Error) -> Diagnostic {
+    let Some(server) = error.as_db_error() else {
+        let cause = error.source();
+        let diagnostic =
+            Diagnostic::new(cause.map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}")));
+        let lost = error.is_closed() || cause.is_some_and(|cause| cause.is::<std::io::Error>());
+        return if lost { diagnostic.passing() } else { diagnostic };
+    };
+    let mut diagnostic = Diagnostic::new(format!("{} (SQLSTATE {})", server.message(), server.code().code()));
+    if let Some(detail) = server.detail() {
+        diagnostic = diagnostic.note(detail);
+    }
+    if let Some(hint) = server.hint().filter(|hint| !hint.contains("CASCADE")) {
+        diagnostic = diagnostic.help(hint);
+    }
+    let passing = [
+        SqlState::T_R_SERIALIZATION_FAILURE,
+        SqlState::T_R_DEADLOCK_DETECTED,
+        SqlState::TOO_MANY_CONNECTIONS,
+        SqlState::ADMIN_SHUTDOWN,
+        SqlState::CRASH_SHUTDOWN,
+        SqlState::CANNOT_CONNECT_NOW,
+    ];
+    if passing.contains(server.code()) { diagnostic.passing() } else { diagnostic }
+}
+
+/// SQL that remembers where in the user's files its pieces came from.
+#[derive(Clone, Debug)]
+pub struct PlacedSql {
+    pub text: String,
+    /// The place of the whole, for errors without a position.
+    pub place: Place,
+    pub pieces: Vec<(Range<usize>, Place)>,
+}
+
+impl PlacedSql {
+    /// The same SQL inside a larger statement. A closing semicolon is dropped.
+    pub fn wrap(&self, before: &str, after: &str) -> Self {
+        let body = self.text.trim_end().trim_end_matches(';');
+        let moved = |range: &Range<usize>| range.start + before.len()..range.end + before.len();
+        Self {
+            // The line break ends a comment on the last line.
+            text: format!("{before}{body}\n{after}"),
+            place: self.place.clone(),
+            pieces: self.pieces.iter().map(|(range, place)| (moved(range), place.clone())).collect(),
+        }
+    }
+
+    pub fn place_of(&self, offset: usize) -> Place {
+        let piece = self.pieces.iter().rfind(|(range, _)| range.start <= offset).or(self.pieces.first());
+        let Some((range, place)) = piece else { return self.place.clone() };
+        let offset = offset.clamp(range.start, range.end.min(self.text.len()).max(range.start));
+        let rest = self.text.get(offset..).unwrap_or_default();
+        let word = rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len());
+        place.narrow(range.len(), offset - range.start, word.max(1))
+    }
+
+    pub fn blame(&self, error: &Error) -> Diagnostic {
+        let place = match error.as_db_error().and_then(|server| server.position()) {
+            // The server counts characters, from 1.
+            Some(ErrorPosition::Original(position)) => {
+                let found = self.text.char_indices().nth(*position as usize - 1);
+                self.place_of(found.map_or(self.text.len(), |(offset, _)| offset))
+            }
+            _ => self.place.clone(),
+        };
+        describe(error).at(&place)
+    }
+}

@@ -1,0 +1,26 @@
+//! What the server's catalog says about a relation.
+
+use tokio_postgres::GenericClient;
+
+use super::Relation;
+use crate::diagnostic::{Result, problem};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Column {
+    pub name: String,
+    /// As in DDL, such as `numeric(15,2)`.
+    pub data_type: String,
+}
+
+pub async fn columns(client: &impl GenericClient, relation: &Relation) -> Result<Vec<Column>> {
+    let sql = "select attname::text, format_type(atttypid, atttypmod) from pg_attribute
+               where attrelid = $1::text::regclass and attnum > 0 and not attisdropped order by attnum";
+    let rows = client.query(sql, &[&relation.to_string()]).await?;
+    Ok(rows.iter().map(|row| Column { name: row.get(0), data_type: row.get(1) }).collect())
+}
+
+pub fn find_column<'a>(columns: &'a [Column], name: &str, table: &str) -> Result<&'a Column> {
+    columns.iter().find(|column| column.name == name).ok_or_else(|| {
+        problem!("no column `{name}` in {table}").suggest(name, columns.iter().map(|column| &column.name))
+    })
+}

@@ -1,0 +1,16 @@
+//! PostgreSQL: connections, quoting, COPY and the embedded server.
+
+pub mod binary;
+mod connect;
+pub mod embedded;
+mod error;
+mod inspect;
+pub mod numeric;
+mod pool;
+mod quote;
+
+pub use connect::Server;
+pub use error::{PlacedSql, describe};
+pub use inspect::{Column, columns, find_column};
+pub use pool::{Connection, Database};
+pub use quote::{Relation, check_name, identifier, literal};

@@ -1,0 +1,62 @@
+//! The one place where names and values become SQL text.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::diagnostic::{Result, problem};
+
+/// PostgreSQL cuts longer names short without an error, so that two may become one.
+const MAX_NAME_BYTES: usize = 63;
+
+pub fn identifier(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+/// For statements that take no parameters, such as COPY and DDL.
+pub fn literal(text: &str) -> String {
+    let quoted = text.replace('\'', "''");
+    // The E form means the same whatever `standard_conforming_strings` says.
+    if quoted.contains('\\') { format!("E'{}'", quoted.replace('\\', "\\\\")) } else { format!("'{quoted}'") }
+}
+
+pub fn check_name(name: &str) -> Result<()> {
+    if name.is_empty() || name.contains('\0') {
+        return Err(problem!("{name:?} cannot be a name in PostgreSQL"));
+    }
+    if name.len() > MAX_NAME_BYTES {
+        return Err(problem!("the name `{name}` is {} bytes long", name.len())
+            .help(format!("shorten it: PostgreSQL keeps only {MAX_NAME_BYTES} bytes of a name")));
+    }
+    Ok(())
+}
+
+/// A table or a view. It is displayed quoted, ready for SQL.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Relation {
+    pub schema: String,
+    pub name: String,
+}
+
+impl Relation {
+    pub fn new(schema: impl Into<String>, name: impl Into<String>) -> Self {
+        Self { schema: schema.into(), name: name.into() }
+    }
+
+    /// Reads `table` or `schema.table`.
+    pub fn parse(text: &str, default_schema: &str) -> Self {
+        let (schema, name) = text.split_once('.').unwrap_or((default_schema, text));
+        Self::new(schema, name)
+    }
+
+    /// The name for messages.
+    pub fn plain(&self) -> String {
+        format!("{}.{}", self.schema, self.name)
+    }
+}
+
+impl fmt::Display for Relation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", identifier(&self.schema), identifier(&self.name))
+    }
+}

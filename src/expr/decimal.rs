@@ -1,0 +1,186 @@
+//! Exact decimals, held as integers with a scale: 12.50 is 1250 at scale 2.
+
+use bigdecimal::BigDecimal;
+use bigdecimal::num_bigint::BigInt;
+use num_integer::Integer;
+use num_traits::{CheckedAdd, CheckedSub, Signed, ToPrimitive};
+
+/// The integers that arithmetic runs on: `i128` first, and `BigInt` when that overflows.
+pub trait Int:
+    Integer + Signed + CheckedAdd + CheckedSub + ToPrimitive + From<i128> + Into<BigInt> + Clone + Send + Sync
+{
+    /// Whether nothing can overflow.
+    const UNBOUNDED: bool;
+
+    fn times(&self, other: &Self) -> Option<Self>;
+
+    fn from_big(big: &BigInt) -> Option<Self>;
+
+    /// The nearest whole quotient, halves away from zero as in PostgreSQL. `by` is positive.
+    fn div_round(&self, by: &Self) -> Self {
+        let (quotient, rest) = self.div_rem(by);
+        let rest = rest.abs();
+        if rest.clone() >= by.clone() - rest { quotient + self.signum() } else { quotient }
+    }
+
+    fn ten_to(power: u32) -> Option<Self> {
+        10_i128.checked_pow(power).map(Self::from).or_else(|| Self::from_big(&BigInt::from(10).pow(power)))
+    }
+}
+
+impl Int for i128 {
+    const UNBOUNDED: bool = false;
+
+    #[inline]
+    fn times(&self, other: &Self) -> Option<Self> {
+        match (i64::try_from(*self), i64::try_from(*other)) {
+            (Ok(a), Ok(b)) => Some(i128::from(a) * i128::from(b)),
+            _ => self.checked_mul(*other),
+        }
+    }
+
+    fn from_big(big: &BigInt) -> Option<Self> {
+        big.to_i128()
+    }
+
+    #[inline]
+    fn div_round(&self, by: &Self) -> Self {
+        let (size, by) = (self.unsigned_abs() + by.unsigned_abs() / 2, by.unsigned_abs());
+        // One machine instruction, where 128-bit division is a library call.
+        let quotient = match (u64::try_from(size), u64::try_from(by)) {
+            (Ok(size), Ok(by)) => u128::from(size / by),
+            _ => size / by,
+        };
+        if *self < 0 { (quotient as i128).wrapping_neg() } else { quotient as i128 }
+    }
+}
+
+impl Int for BigInt {
+    const UNBOUNDED: bool = true;
+
+    fn times(&self, other: &Self) -> Option<Self> {
+        Some(self * other)
+    }
+
+    fn from_big(big: &BigInt) -> Option<Self> {
+        Some(big.clone())
+    }
+}
+
+/// One number as it comes from the database.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Decimal {
+    Small { unscaled: i128, scale: u32 },
+    Large(BigDecimal),
+}
+
+impl Decimal {
+    pub const ZERO: Self = Self::Small { unscaled: 0, scale: 0 };
+
+    pub fn into_big(self) -> BigDecimal {
+        match self {
+            Self::Small { unscaled, scale } => BigDecimal::new(unscaled.into(), scale.into()),
+            Self::Large(big) => big,
+        }
+    }
+}
+
+/// Numbers that share one scale, the largest that any of them has.
+#[derive(Debug)]
+pub struct Decimals {
+    pub scale: u32,
+    pub unscaled: Unscaled,
+}
+
+#[derive(Debug)]
+pub enum Unscaled {
+    Small(Vec<i128>),
+    Large(Vec<BigInt>),
+}
+
+impl Decimals {
+    pub fn new(scale: u32) -> Self {
+        Self { scale, unscaled: Unscaled::Small(Vec::new()) }
+    }
+
+    #[inline]
+    pub fn push(&mut self, value: Decimal) {
+        match (&mut self.unscaled, &value) {
+            (Unscaled::Small(all), &Decimal::Small { unscaled, scale })
+                if scale == self.scale || unscaled == 0 =>
+            {
+                all.push(unscaled);
+            }
+            _ => self.push_rescaled(value),
+        }
+    }
+
+    fn push_rescaled(&mut self, value: Decimal) {
+        if let (Unscaled::Small(all), &Decimal::Small { unscaled, scale }) = (&mut self.unscaled, &value)
+            && let Some(factor) = self.scale.checked_sub(scale).and_then(i128::ten_to)
+            && let Some(unscaled) = unscaled.times(&factor)
+        {
+            return all.push(unscaled);
+        }
+        let value = value.into_big();
+        self.widen(value.fractional_digit_count().max(0) as u32);
+        let (unscaled, _) = value.with_scale(self.scale.into()).into_bigint_and_scale();
+        match (&mut self.unscaled, unscaled.to_i128()) {
+            (Unscaled::Small(all), Some(small)) => all.push(small),
+            _ => self.large().push(unscaled),
+        }
+    }
+
+    fn widen(&mut self, scale: u32) {
+        let Some(more @ 1..) = scale.checked_sub(self.scale) else { return };
+        self.scale = scale;
+        if let (Unscaled::Small(all), Some(factor)) = (&mut self.unscaled, i128::ten_to(more))
+            && all.iter().all(|value| value.times(&factor).is_some())
+        {
+            return all.iter_mut().for_each(|value| *value *= factor);
+        }
+        let factor = BigInt::from(10).pow(more);
+        self.large().iter_mut().for_each(|value| *value *= &factor);
+    }
+
+    fn large(&mut self) -> &mut Vec<BigInt> {
+        if let Unscaled::Small(all) = &self.unscaled {
+            self.unscaled = Unscaled::Large(all.iter().map(|&value| value.into()).collect());
+        }
+        let Unscaled::Large(all) = &mut self.unscaled else { unreachable!("just converted") };
+        all
+    }
+
+    /// Drops the trailing zeros that all values share, down to `floor` places.
+    ///
+    /// A fact column that came from a division has twenty places, however few it needs.
+    pub fn trim(&mut self, floor: u32) {
+        let Unscaled::Small(all) = &mut self.unscaled else { return };
+        let mut spare = self.scale.saturating_sub(floor).min(38);
+        for value in all.iter() {
+            while spare > 0 && value % 10_i128.pow(spare) != 0 {
+                spare -= 1;
+            }
+        }
+        if spare > 0 {
+            all.iter_mut().for_each(|value| *value /= 10_i128.pow(spare));
+            self.scale -= spare;
+        }
+    }
+
+    pub fn reorder(&mut self, order: &[u32]) {
+        match &mut self.unscaled {
+            Unscaled::Small(all) => *all = order.iter().map(|&index| all[index as usize]).collect(),
+            Unscaled::Large(all) => *all = order.iter().map(|&index| all[index as usize].clone()).collect(),
+        }
+    }
+
+    pub fn sum(&self) -> BigDecimal {
+        let mut total = BigInt::ZERO;
+        match &self.unscaled {
+            Unscaled::Small(all) => all.iter().for_each(|value| total += *value),
+            Unscaled::Large(all) => all.iter().for_each(|value| total += value),
+        }
+        BigDecimal::new(total, self.scale.into())
+    }
+}

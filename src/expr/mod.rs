@@ -1,0 +1,10 @@
+//! Formulas: exact decimals, the expression graph, and the parser that fills it.
+
+pub mod decimal;
+mod graph;
+mod parse;
+mod precision;
+
+pub use graph::{CellColumn, Comparison, Fold, Graph, Node, NodeId, Op, PartId, Rounding};
+pub use parse::{Scope, lower, parse_expression, primitive, word};
+pub use precision::{Precision, ROUNDED_SCALE};

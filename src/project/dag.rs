@@ -1,0 +1,105 @@
+//! The nodes, and the order between them.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Index;
+
+use itertools::Itertools;
+use petgraph::algo::{astar, toposort};
+use petgraph::graph::{DiGraph, NodeIndex};
+
+use super::{Node, NodeId};
+use crate::diagnostic::{Result, problem};
+
+pub struct Dag {
+    nodes: Vec<Node>,
+    names: HashMap<String, NodeId>,
+    children: Vec<Vec<NodeId>>,
+    order: Vec<NodeId>,
+}
+
+impl Index<NodeId> for Dag {
+    type Output = Node;
+
+    fn index(&self, id: NodeId) -> &Node {
+        &self.nodes[id.0]
+    }
+}
+
+impl Dag {
+    pub(super) fn new(nodes: Vec<Node>) -> Result<Self> {
+        let mut children = vec![Vec::new(); nodes.len()];
+        for (index, node) in nodes.iter().enumerate() {
+            node.parents.iter().for_each(|parent| children[parent.0].push(NodeId(index)));
+        }
+        let names =
+            nodes.iter().enumerate().map(|(index, node)| (node.name.clone(), NodeId(index))).collect();
+        Ok(Self { order: build_order(&nodes)?, nodes, names, children })
+    }
+
+    /// Every node, each after all that it waits for.
+    pub fn iter(&self) -> impl Iterator<Item = (NodeId, &Node)> {
+        self.order.iter().map(|&id| (id, &self[id]))
+    }
+
+    pub fn find(&self, name: &str) -> Result<NodeId> {
+        let unknown =
+            || problem!("nothing is named `{name}`").suggest(name, self.iter().map(|(_, node)| &node.name));
+        self.names.get(name).copied().ok_or_else(unknown)
+    }
+
+    pub fn children(&self, id: NodeId) -> &[NodeId] {
+        &self.children[id.0]
+    }
+
+    /// The nodes themselves, and those up to `depth` steps upstream.
+    pub fn ancestors(&self, of: impl IntoIterator<Item = NodeId>, depth: usize) -> BTreeSet<NodeId> {
+        spread(of, depth, |id| &self[id].parents)
+    }
+
+    pub fn descendants(&self, of: impl IntoIterator<Item = NodeId>, depth: usize) -> BTreeSet<NodeId> {
+        spread(of, depth, |id| self.children(id))
+    }
+}
+
+fn spread<'a>(
+    from: impl IntoIterator<Item = NodeId>,
+    depth: usize,
+    next: impl Fn(NodeId) -> &'a [NodeId],
+) -> BTreeSet<NodeId> {
+    let mut found: BTreeSet<_> = from.into_iter().collect();
+    let mut edge: Vec<_> = found.iter().copied().collect();
+    for _ in 0..depth {
+        edge = edge.into_iter().flat_map(&next).copied().filter(|&id| found.insert(id)).collect();
+        if edge.is_empty() {
+            break;
+        }
+    }
+    found
+}
+
+/// Nodes by their distance from the start of the run, and then as they were listed.
+pub(super) fn build_order(nodes: &[Node]) -> Result<Vec<NodeId>> {
+    let waits_for = |index: usize| nodes[index].parents.iter().chain(&nodes[index].gate_inputs);
+    let mut graph = DiGraph::<(), (), usize>::default();
+    nodes.iter().for_each(|_| _ = graph.add_node(()));
+    graph.extend_with_edges(
+        (0..nodes.len()).flat_map(|index| waits_for(index).map(move |input| (index, input.0))),
+    );
+    let Ok(sorted) = toposort(&graph, None) else {
+        let way_back = |edge: &petgraph::graph::Edge<(), usize>| {
+            astar(&graph, edge.target(), |node| node == edge.source(), |_| 1, |_| 0).map(|(_, path)| path)
+        };
+        let cycle: Vec<NodeIndex<usize>> =
+            graph.raw_edges().iter().find_map(way_back).expect("there is a cycle");
+        let names = cycle.iter().chain(&cycle[..1]).map(|node| &nodes[node.index()].name).join(" -> ");
+        let (first, second) = (&nodes[cycle[0].index()], &nodes[cycle[1 % cycle.len()].index()]);
+        return Err(problem!("models go in a circle: {names}")
+            .at(&first.place.find(&second.name))
+            .help("remove one of these refs"));
+    };
+    let mut depth = vec![0; nodes.len()];
+    for node in sorted.iter().rev() {
+        depth[node.index()] = waits_for(node.index()).map(|input| depth[input.0] + 1).max().unwrap_or(0);
+    }
+    Ok((0..nodes.len()).sorted_by_key(|&index| depth[index]).map(NodeId).collect())
+}

@@ -1,0 +1,190 @@
+//! Gates as they are declared: the checks that a build must pass to be published.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
+use sqlparser::dialect::PostgreSqlDialect;
+use sqlparser::tokenizer::{Token, Tokenizer};
+
+use super::{Kind, Node};
+use crate::diagnostic::wording::count;
+use crate::diagnostic::yaml::Spanned;
+use crate::diagnostic::{Diagnostic, Place, Result, SourceFile, problem};
+use crate::metrics::Registry;
+
+pub struct Gate {
+    pub name: String,
+    pub severity: Severity,
+    pub check: Check,
+    pub place: Place,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    #[default]
+    #[serde(alias = "ERROR")]
+    Error,
+    #[serde(alias = "WARN")]
+    Warn,
+}
+
+pub enum Check {
+    KeyFloor {
+        at_least: usize,
+        keys: Vec<String>,
+        on_latest_date: bool,
+    },
+    /// No columns means all.
+    NoNulls {
+        columns: Vec<String>,
+    },
+    RowCount {
+        min: Option<u64>,
+        max: Option<u64>,
+        max_change_pct: Option<f64>,
+    },
+    Freshness {
+        column: Option<String>,
+        max_age: Age,
+    },
+    Totals,
+    /// A query that must return no rows.
+    Query(Arc<SourceFile>),
+}
+
+/// A length of time, written as `2 days` or `90 minutes`.
+#[derive(Clone, Copy, Debug)]
+pub struct Age(pub SignedDuration);
+
+impl FromStr for Age {
+    type Err = Diagnostic;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let span = text
+            .parse::<jiff::Span>()
+            .and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()));
+        span.ok().filter(|age| !age.is_negative()).map(Self).ok_or_else(|| {
+            problem!("`{text}` is not a length of time")
+                .help("write one like `2 days`, `36 hours` or `90 seconds`")
+        })
+    }
+}
+
+/// An entry under `gates:`.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum GateSpec {
+    KeyFloor(Option<KeyFloorSpec>),
+    NoNulls(Option<NoNullsSpec>),
+    RowCount { min: Option<u64>, max: Option<u64>, max_change_pct: Option<f64>, severity: Option<Severity> },
+    Freshness { column: Option<String>, max_age: Spanned<String>, severity: Option<Severity> },
+    Totals(Option<TotalsSpec>),
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct KeyFloorSpec {
+    at_least: Option<usize>,
+    keys: Vec<Spanned<String>>,
+    on_latest_date: bool,
+    severity: Option<Severity>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct NoNullsSpec {
+    columns: Vec<String>,
+    severity: Option<Severity>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TotalsSpec {
+    severity: Option<Severity>,
+}
+
+impl Gate {
+    pub(super) fn declared(
+        spec: Spanned<GateSpec>,
+        file: &Arc<SourceFile>,
+        node: &Node,
+        registry: &Registry,
+    ) -> Result<Self> {
+        let place = file.place(&spec);
+        let stage = || {
+            node.stage()
+                .ok_or_else(|| problem!("this gate is for cubes, and `{}` is not one", node.name).at(&place))
+        };
+        let (name, severity, check) = match spec.value {
+            GateSpec::KeyFloor(spec) => {
+                let (KeyFloorSpec { at_least, keys, on_latest_date, severity }, stage) =
+                    (spec.unwrap_or_default(), stage()?);
+                for key in &keys {
+                    stage.key(&key.value, registry).map_err(|mistake| mistake.at(&file.place(key)))?;
+                }
+                let at_least = at_least.unwrap_or(if keys.is_empty() { stage.keys.len() } else { 0 });
+                let keys = keys.into_iter().map(|key| key.value).collect();
+                ("key_floor", severity, Check::KeyFloor { at_least, keys, on_latest_date })
+            }
+            GateSpec::NoNulls(spec) => {
+                let NoNullsSpec { columns, severity } = spec.unwrap_or_default();
+                if node.stage().is_some() && !columns.is_empty() {
+                    return Err(problem!("on a cube, `no_nulls` takes no columns")
+                        .at(&place)
+                        .help("it checks `metric_value`"));
+                }
+                ("no_nulls", severity, Check::NoNulls { columns })
+            }
+            GateSpec::RowCount { min, max, max_change_pct, severity } => {
+                if (min, max, max_change_pct) == (None, None, None) {
+                    return Err(problem!("this gate has no bounds")
+                        .at(&place)
+                        .help("set `min`, `max` or `max_change_pct`"));
+                }
+                if let Some((min, max)) = min.zip(max).filter(|(min, max)| min > max) {
+                    return Err(
+                        problem!("no table has at least {} and at most {max}", count(min, "row")).at(&place)
+                    );
+                }
+                ("row_count", severity, Check::RowCount { min, max, max_change_pct })
+            }
+            GateSpec::Freshness { column, max_age, severity } => {
+                if column.is_none() && !matches!(node.kind, Kind::Stage(_)) {
+                    return Err(problem!("this gate needs a `column`")
+                        .at(&place)
+                        .help("name the date or timestamp column"));
+                }
+                ("freshness", severity, Check::Freshness { column, max_age: file.parse(&max_age)? })
+            }
+            GateSpec::Totals(spec) => {
+                ("totals", spec.unwrap_or_default().severity, stage().map(|_| Check::Totals)?)
+            }
+        };
+        Ok(Self { name: name.to_owned(), severity: severity.unwrap_or_default(), check, place })
+    }
+}
+
+/// The keys that SQL compares `metric_key` with. A test on a misspelt key would pass for ever.
+pub(super) fn keys_named(sql: &str) -> Vec<String> {
+    let tokens = Tokenizer::new(&PostgreSqlDialect {}, sql).tokenize().unwrap_or_default();
+    let tokens: Vec<_> = tokens.into_iter().filter(|token| !matches!(token, Token::Whitespace(_))).collect();
+    let is = |token: &Token, word: &str| matches!(token, Token::Word(found) if found.value.eq_ignore_ascii_case(word));
+    let mut keys = Vec::new();
+    for rest in tokens.split(|token| is(token, "metric_key")).skip(1) {
+        let listed = match rest {
+            [Token::Eq | Token::Neq, _, Token::StringConcat, ..] => &[],
+            [Token::Eq | Token::Neq, key, ..] => std::slice::from_ref(key),
+            [word, Token::LParen, list @ ..] if is(word, "in") => list,
+            [not, word, Token::LParen, list @ ..] if is(not, "not") && is(word, "in") => list,
+            _ => &[],
+        };
+        let listed = listed.iter().filter(|token| **token != Token::Comma);
+        keys.extend(listed.map_while(|token| {
+            if let Token::SingleQuotedString(key) = token { Some(key.clone()) } else { None }
+        }));
+    }
+    keys
+}

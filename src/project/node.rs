@@ -1,0 +1,79 @@
+//! The things that a run builds.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::config::Config;
+use super::report::Report;
+use super::{Gate, Stage};
+use crate::db::Relation;
+use crate::diagnostic::{Place, SourceFile};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeId(pub usize);
+
+pub struct Node {
+    /// A source is `source.table`.
+    pub name: String,
+    pub kind: Kind,
+    pub relation: Relation,
+    pub config: Config,
+    /// What the node reads.
+    pub parents: Vec<NodeId>,
+    /// What only its gates read.
+    pub gate_inputs: Vec<NodeId>,
+    pub gates: Vec<Gate>,
+    pub place: Place,
+}
+
+pub enum Kind {
+    Source,
+    Seed,
+    Model(Materialization, Arc<SourceFile>),
+    Stage(Arc<Stage>),
+    Report(Arc<Report>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Materialization {
+    Table,
+    View,
+    Cube,
+}
+
+impl Node {
+    pub fn new(name: String, kind: Kind, relation: Relation, config: Config, place: Place) -> Self {
+        let (parents, gate_inputs, gates) = Default::default();
+        Self { name, kind, relation, config, parents, gate_inputs, gates, place }
+    }
+
+    pub fn path(&self) -> &str {
+        &self.place.file().name
+    }
+
+    pub fn stage(&self) -> Option<&Arc<Stage>> {
+        if let Kind::Stage(stage) = &self.kind { Some(stage) } else { None }
+    }
+
+    /// As dbt names it.
+    pub fn resource_type(&self) -> &'static str {
+        match self.kind {
+            Kind::Source => "source",
+            Kind::Seed => "seed",
+            Kind::Model(..) | Kind::Stage(_) => "model",
+            Kind::Report(_) => "report",
+        }
+    }
+
+    /// The resource type or, for a model, how it is materialized.
+    pub fn label(&self) -> &'static str {
+        match self.kind {
+            Kind::Model(Materialization::Table, _) => "table",
+            Kind::Model(Materialization::View, _) => "view",
+            Kind::Model(Materialization::Cube, _) | Kind::Stage(_) => "cube",
+            _ => self.resource_type(),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! `--select` and `--exclude`, in dbt's syntax.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use globset::Glob;
+
+use super::{Dag, Kind, Node, NodeId};
+use crate::diagnostic::{Context, Mistakes, Result, problem};
+
+pub type Selection = BTreeSet<NodeId>;
+
+const METHODS: [&str; 6] = ["tag", "path", "file", "resource_type", "source", "config.materialized"];
+
+impl Dag {
+    /// Spaces unite and commas intersect. With nothing to select, everything is.
+    pub fn select(&self, select: &[String], exclude: &[String]) -> Result<Selection, Mistakes> {
+        let selected =
+            if select.is_empty() { self.iter().map(|(id, _)| id).collect() } else { self.union(select)? };
+        let selected = &selected - &self.union(exclude)?;
+        if selected.is_empty() {
+            return Err(problem!("nothing is selected").help("`cube ls` lists what the project has").into());
+        }
+        Ok(selected)
+    }
+
+    fn union(&self, arguments: &[String]) -> Result<Selection, Mistakes> {
+        let (mut all, mut mistakes) = (Selection::new(), Mistakes::default());
+        for group in arguments.iter().flat_map(|argument| argument.split_whitespace()) {
+            let terms = group.split(',').filter_map(|term| mistakes.keep(self.term(term)));
+            all.extend(terms.reduce(|a, b| &a & &b).unwrap_or_default());
+        }
+        mistakes.check().map(|()| all)
+    }
+
+    fn term(&self, term: &str) -> Result<Selection> {
+        if let Some(rest) = term.strip_prefix('@') {
+            return Ok(self.ancestors(self.descendants(self.matching(rest)?, usize::MAX), usize::MAX));
+        }
+        let depth = |digits: &str| if digits.is_empty() { Some(usize::MAX) } else { digits.parse().ok() };
+        let up = term.split_once('+').and_then(|(digits, rest)| Some((depth(digits)?, rest)));
+        let (up, rest) = up.unwrap_or((0, term));
+        let down = rest.rsplit_once('+').and_then(|(rest, digits)| Some((depth(digits)?, rest)));
+        let (down, rest) = down.unwrap_or((0, rest));
+        let matched = self.matching(rest)?;
+        Ok(&self.ancestors(matched.clone(), up) | &self.descendants(matched, down))
+    }
+
+    /// A term that matches nothing is an error, since it is nearly always a typo.
+    fn matching(&self, term: &str) -> Result<Selection> {
+        let (method, value) =
+            term.split_once(':').unwrap_or((if term.contains('/') { "path" } else { "" }, term));
+        if !method.is_empty() && !METHODS.contains(&method) {
+            return Err(problem!("no selector `{method}:`").suggest(method, METHODS));
+        }
+        let value = value.trim_start_matches("./").trim_end_matches('/');
+        let glob = Glob::new(value).context("cannot read the selector")?.compile_matcher();
+        let matches = |node: &Node| values(node, method).iter().any(|candidate| glob.is_match(candidate));
+        let matched: Selection = self.iter().filter(|(_, node)| matches(node)).map(|(id, _)| id).collect();
+        if matched.is_empty() {
+            let known: BTreeSet<_> = self.iter().flat_map(|(_, node)| values(node, method)).collect();
+            return Err(problem!("`{term}` selects nothing").suggest(value, known));
+        }
+        Ok(matched)
+    }
+}
+
+/// What a selector method compares its value with.
+fn values<'a>(node: &'a Node, method: &str) -> Vec<&'a str> {
+    let path = Path::new(node.path());
+    let file = path.file_name().and_then(|name| name.to_str());
+    match method {
+        "tag" => node.config.tags.iter().map(String::as_str).collect(),
+        "path" => path.ancestors().filter_map(Path::to_str).collect(),
+        "file" => file.into_iter().collect(),
+        "resource_type" => vec![node.resource_type()],
+        "config.materialized" => vec![node.label()],
+        "source" if matches!(node.kind, Kind::Source) => {
+            node.name.split('.').take(1).chain([&*node.name]).collect()
+        }
+        "source" => Vec::new(),
+        _ => vec![&node.name],
+    }
+}

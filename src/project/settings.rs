@@ -1,0 +1,105 @@
+//! `cube.yml`, with the command line laid over it.
+
+use std::path::{Path, PathBuf};
+
+use jiff::tz::TimeZone;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::db::check_name;
+use crate::diagnostic::yaml::{self, Spanned};
+use crate::diagnostic::{Context, Result, SourceFile, problem};
+
+const FILE: &str = "cube.yml";
+const DEFAULT_MAX_ROWS: u64 = 2_000_000_000;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SettingsFile {
+    name: Option<String>,
+    #[serde(default)]
+    database: DatabaseChoice,
+    schema: Option<String>,
+    timezone: Option<Spanned<String>>,
+    max_rows: Option<u64>,
+    threads: Option<usize>,
+    #[serde(default)]
+    vars: Map<String, Value>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DatabaseChoice {
+    #[default]
+    Embedded,
+    External,
+}
+
+/// What the command line can change.
+#[derive(Clone, Default)]
+pub struct Overrides {
+    pub schema: Option<String>,
+    pub threads: Option<usize>,
+    pub vars: Map<String, Value>,
+}
+
+pub struct Settings {
+    pub root: PathBuf,
+    pub name: String,
+    pub database: DatabaseChoice,
+    pub schema: String,
+    pub timezone: String,
+    /// A cube that is estimated to have more rows is refused.
+    pub max_rows: u64,
+    /// How many nodes are built at once.
+    pub threads: usize,
+    pub vars: Map<String, Value>,
+}
+
+impl Settings {
+    /// Reads the project in `folder`, or without one, in the nearest folder upward that has a project.
+    pub fn load(folder: Option<&Path>, overrides: Overrides) -> Result<Self> {
+        let start =
+            std::path::absolute(folder.unwrap_or(Path::new("."))).context("cannot find the project")?;
+        let mut candidates = start.ancestors().take(if folder.is_some() { 1 } else { usize::MAX });
+        let root = candidates.find(|root| root.join(FILE).is_file()).ok_or_else(|| {
+            problem!("no {FILE} in {}", start.display())
+                .help("name the project with --project-dir, or make one with `cube init`")
+        })?;
+        let source = SourceFile::read(root, FILE)?;
+        let mut file: SettingsFile = yaml::parse(&source)?;
+        let timezone = match &file.timezone {
+            None => "UTC".to_owned(),
+            // PostgreSQL reads `UTC+2` with the opposite sign, so only names are taken.
+            Some(zone) => TimeZone::get(&zone.value).map(|_| zone.value.clone()).map_err(|_| {
+                let mistake = problem!("no time zone `{}`", zone.value).at(&source.place(zone));
+                mistake
+                    .help("use a name such as Europe/Berlin")
+                    .suggest(&zone.value, jiff::tz::db().available().map(|name| name.to_string()))
+            })?,
+        };
+        let schema = overrides.schema.or(file.schema).unwrap_or_else(|| "public".to_owned());
+        check_name(&internal_schema(&schema)).and(check_name(&schema))?;
+        file.vars.extend(overrides.vars);
+        let folder_name = || root.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        Ok(Self {
+            root: root.to_owned(),
+            name: file.name.unwrap_or_else(folder_name),
+            database: file.database,
+            schema,
+            timezone,
+            max_rows: file.max_rows.unwrap_or(DEFAULT_MAX_ROWS),
+            threads: overrides.threads.or(file.threads).unwrap_or(4).max(1),
+            vars: file.vars,
+        })
+    }
+
+    /// The schema that holds builds and bookkeeping.
+    pub fn internal_schema(&self) -> String {
+        internal_schema(&self.schema)
+    }
+}
+
+fn internal_schema(schema: &str) -> String {
+    format!("{schema}__cube")
+}

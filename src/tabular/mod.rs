@@ -1,0 +1,9 @@
+//! The one reader of users' tables, and the writer of tables for them.
+
+mod infer;
+mod read;
+mod write;
+
+pub use infer::{ColumnType, infer_types, parse_flag};
+pub use read::Table;
+pub use write::{Cell, csv_text, grid};

@@ -1,0 +1,2 @@
+{% set meaning = "daily average of the last " ~ n ~ " days" %}
+{{ average(n ~ ' days') }}

@@ -1,0 +1,2 @@
+{% set meaning = "change from the day before" %}
+{{ value }} - {{ at('-1 day') }}

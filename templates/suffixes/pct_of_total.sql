@@ -1,0 +1,3 @@
+{% set meaning = "percent of the grand total" %}
+{% set format = "{value:,.1f}%" %}
+100 * {{ value }} / {{ total() }}

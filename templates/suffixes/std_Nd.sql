@@ -1,0 +1,2 @@
+{% set meaning = "sample deviation of the last " ~ n ~ " daily values" %}
+{{ daily('std', n ~ ' days') }}

@@ -1,0 +1,2 @@
+{% set meaning = "change from the same date a year before" %}
+{{ value }} - {{ at('-1 year') }}

@@ -1,0 +1,2 @@
+{% set meaning = "since the year began" %}
+{{ over('year') }}
