@@ -1,9 +1,16 @@
+//! `cube` builds metric cubes in PostgreSQL. ARCHITECTURE.md describes the modules.
+
+mod app;
 mod calendar;
 mod db;
 mod diagnostic;
+mod engine;
 mod expr;
 mod metrics;
+mod plan;
 mod project;
+mod runner;
+mod store;
 mod tabular;
 mod templates;
 #[cfg(test)]
@@ -12,4 +19,6 @@ mod testing;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    app::main()
+}

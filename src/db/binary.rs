@@ -16,6 +16,9 @@ use crate::diagnostic::Result;
 const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 const TRAILER: &[u8] = b"\xff\xff";
 
+/// About how much is sent at once.
+pub const BATCH_BYTES: usize = 256 << 10;
+
 /// Dates travel as days since this one.
 pub const EPOCH: Date = date(2000, 1, 1);
 
@@ -40,18 +43,28 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// Streams the rows of a query through `each`.
-pub async fn read(client: &Client, query: &str, mut each: impl FnMut(Fields) -> Result<()>) -> Result<()> {
-    let mut messages = pin!(client.copy_out(&format!("copy ({query}\n) to stdout (format binary)")).await?);
+/// The rows of a query, each ready for [`Fields`].
+pub async fn stream(client: &Client, query: &str) -> Result<impl Stream<Item = Result<Bytes>> + use<>> {
+    let messages = client.copy_out(&format!("copy ({query}\n) to stdout (format binary)")).await?;
     let mut skip = HEADER.len();
     // The server sends one row in each message.
-    while let Some(message) = messages.try_next().await? {
-        let row = &message[std::mem::take(&mut skip)..];
-        if row != TRAILER {
-            each(Fields(&row[2..]))?;
-        }
-    }
-    Ok(())
+    Ok(messages.err_into().try_filter_map(move |mut row| {
+        row.advance(std::mem::take(&mut skip));
+        std::future::ready(Ok((row.get_i16() >= 0).then_some(row)))
+    }))
+}
+
+pub async fn read(client: &Client, query: &str, mut each: impl FnMut(Fields) -> Result<()>) -> Result<()> {
+    stream(client, query).await?.try_for_each(|row| std::future::ready(each(Fields(&row)))).await
+}
+
+/// Calls `write` for one row after another, until it returns `None`.
+pub fn batches(mut write: impl FnMut(&mut Rows) -> Option<()>) -> impl Iterator<Item = Bytes> {
+    std::iter::from_fn(move || {
+        let mut rows = Rows::default();
+        while rows.size() < BATCH_BYTES && write(&mut rows).is_some() {}
+        (rows.size() > 0).then(|| rows.take())
+    })
 }
 
 /// Fills a table made in this transaction with frozen rows, which even older snapshots see.
@@ -129,9 +142,8 @@ impl Rows {
         elements: impl FnOnce(&mut Self),
     ) -> &mut Self {
         self.sized(|rows| {
-            for word in [1, 0, of.oid(), length as u32, lower as u32] {
-                rows.0.put_u32(word);
-            }
+            let header = [u32::from(length > 0), 0, of.oid(), length as u32, lower as u32];
+            header[..if length > 0 { 5 } else { 3 }].iter().for_each(|&word| rows.0.put_u32(word));
             elements(rows);
         })
     }

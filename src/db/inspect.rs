@@ -1,6 +1,7 @@
 //! What the server's catalog says about a relation.
 
-use tokio_postgres::GenericClient;
+use tokio_postgres::types::Type;
+use tokio_postgres::{Client, GenericClient};
 
 use super::Relation;
 use crate::diagnostic::{Result, problem};
@@ -10,6 +11,11 @@ pub struct Column {
     pub name: String,
     /// As in DDL, such as `numeric(15,2)`.
     pub data_type: String,
+}
+
+pub async fn exists(client: &Client, relation: &Relation) -> Result<bool> {
+    let name = (&relation.to_string() as _, Type::TEXT);
+    Ok(client.query_typed_one("select to_regclass($1) is not null", &[name]).await?.get(0))
 }
 
 pub async fn columns(client: &impl GenericClient, relation: &Relation) -> Result<Vec<Column>> {

@@ -11,6 +11,6 @@ mod quote;
 
 pub use connect::Server;
 pub use error::{PlacedSql, describe};
-pub use inspect::{Column, columns, find_column};
+pub use inspect::{Column, columns, exists, find_column};
 pub use pool::{Connection, Database};
 pub use quote::{Relation, check_name, identifier, literal};

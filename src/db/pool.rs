@@ -69,7 +69,7 @@ impl Database {
         })?;
         let ticket = self.work.tickets.fetch_add(1, Ordering::Relaxed);
         self.work.busy().insert(ticket, client.cancel_token());
-        Ok(Connection { client: Some(client), ticket, work: self.work.clone() })
+        Ok(Connection { client: Some(client), ticket, work: self.work.clone(), is_reusable: true })
     }
 
     /// The same pool, for a piece of work that can be cancelled on its own.
@@ -100,6 +100,15 @@ pub struct Connection {
     client: Option<Object>,
     ticket: u64,
     work: Arc<Work>,
+    is_reusable: bool,
+}
+
+impl Connection {
+    /// Makes the session end when this is dropped, and with it its locks and settings.
+    pub fn unpooled(mut self) -> Self {
+        self.is_reusable = false;
+        self
+    }
 }
 
 impl Deref for Connection {
@@ -120,7 +129,7 @@ impl Drop for Connection {
     fn drop(&mut self) {
         self.work.busy().remove(&self.ticket);
         // A cancel request may still be on its way, and must not hit the next user's query.
-        if self.work.cancelled.load(Ordering::SeqCst) {
+        if !self.is_reusable || self.work.cancelled.load(Ordering::SeqCst) {
             drop(self.client.take().map(Object::take));
         }
     }

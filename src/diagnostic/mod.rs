@@ -74,6 +74,10 @@ impl Diagnostic {
         &self.0.message
     }
 
+    pub fn log(&self) {
+        tracing::error!(rendered = self.render(), "{self}");
+    }
+
     /// The full form, with the line of source and colours.
     pub fn render(&self) -> String {
         let Details { message, place, notes, help, .. } = &*self.0;
@@ -137,6 +141,10 @@ impl Mistakes {
     /// Fails with everything gathered so far, if there is anything.
     pub fn check(&mut self) -> Result<(), Self> {
         if self.0.is_empty() { Ok(()) } else { Err(std::mem::take(self)) }
+    }
+
+    pub fn noting(self, note: &str) -> Self {
+        Self(self.0.into_iter().map(|mistake| mistake.note(note)).collect())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Diagnostic> {

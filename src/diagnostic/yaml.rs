@@ -1,9 +1,12 @@
 //! YAML (and so JSON) read into types, with mistakes placed in the file.
 
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
+use serde::de::value::{MapAccessDeserializer, MapDeserializer};
+use serde::de::{Deserialize, DeserializeOwned, Deserializer, MapAccess, Visitor};
 pub use serde_saphyr::Spanned;
 use serde_saphyr::{Error, Location, UserMessageFormatter};
 
@@ -47,5 +50,38 @@ impl SourceFile {
     /// Parses a YAML string further, and places a mistake at it.
     pub fn parse<T: FromStr<Err = Diagnostic>>(self: &Arc<Self>, text: &Spanned<String>) -> Result<T> {
         text.value.parse().map_err(|mistake: Diagnostic| mistake.at(&self.place(text)))
+    }
+}
+
+/// A variant of an enum, written as `name: {options}` or, with no options, as just `name`.
+pub struct Named<T>(pub T);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Named<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(NamedVisitor(PhantomData)).map(Self)
+    }
+}
+
+struct NamedVisitor<T>(PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for NamedVisitor<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("a name, with or without options")
+    }
+
+    fn visit_str<E: serde::de::Error>(self, name: &str) -> Result<T, E> {
+        self.visit_map(MapDeserializer::new(std::iter::once((name, BTreeMap::<&str, &str>::new()))))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<T, A::Error> {
+        let value = T::deserialize(MapAccessDeserializer::new(&mut map))?;
+        match map.next_key::<String>()? {
+            Some(key) => Err(serde::de::Error::custom(format!(
+                "indent `{key}` further, so that it is among the options"
+            ))),
+            None => Ok(value),
+        }
     }
 }

@@ -16,6 +16,11 @@ pub trait Int:
 
     fn from_big(big: &BigInt) -> Option<Self>;
 
+    fn as_float(&self) -> f64 {
+        // Converting 128 bits is a library call.
+        self.to_i64().map_or_else(|| self.to_f64().unwrap_or(f64::INFINITY), |small| small as f64)
+    }
+
     /// The nearest whole quotient, halves away from zero as in PostgreSQL. `by` is positive.
     fn div_round(&self, by: &Self) -> Self {
         let (quotient, rest) = self.div_rem(by);

@@ -7,4 +7,4 @@ mod precision;
 
 pub use graph::{CellColumn, Comparison, Fold, Graph, Node, NodeId, Op, PartId, Rounding};
 pub use parse::{Scope, lower, parse_expression, primitive, word};
-pub use precision::{Precision, ROUNDED_SCALE};
+pub use precision::{Precision, ROUNDED_SCALE, SETTLED_SCALE};

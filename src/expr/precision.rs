@@ -7,6 +7,9 @@ use super::{Fold, Graph, Node, NodeId, Op, PartId};
 /// The places kept of a quotient or a root.
 pub const ROUNDED_SCALE: u32 = 6;
 
+/// The places of a quotient or a root that count when it is compared, ranked or rounded.
+pub const SETTLED_SCALE: u32 = 30;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Precision {
     /// Every value is a decimal with at most this many places.

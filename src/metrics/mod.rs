@@ -13,3 +13,4 @@ pub use format::NumberFormat;
 pub use registry::{MetricSpec, Operand, Part, Registry, Rule};
 pub use resolve::Resolver;
 pub use sets::{GroupingSet, MAX_DIMENSIONS};
+pub use suffix::Suffix;

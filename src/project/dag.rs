@@ -7,7 +7,7 @@ use itertools::Itertools;
 use petgraph::algo::{astar, toposort};
 use petgraph::graph::{DiGraph, NodeIndex};
 
-use super::{Node, NodeId};
+use super::{Cube, Node, NodeId};
 use crate::diagnostic::{Result, problem};
 
 pub struct Dag {
@@ -49,6 +49,12 @@ impl Dag {
 
     pub fn children(&self, id: NodeId) -> &[NodeId] {
         &self.children[id.0]
+    }
+
+    /// The number of keys in the cube's largest stage.
+    pub fn most_keys(&self, cube: &Cube) -> usize {
+        let stages = self.nodes.iter().filter_map(Node::stage).filter(|stage| stage.cube.name == cube.name);
+        stages.map(|stage| stage.keys.len()).max().unwrap_or(0)
     }
 
     /// The nodes themselves, and those up to `depth` steps upstream.

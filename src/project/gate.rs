@@ -10,7 +10,7 @@ use sqlparser::tokenizer::{Token, Tokenizer};
 
 use super::{Kind, Node};
 use crate::diagnostic::wording::count;
-use crate::diagnostic::yaml::Spanned;
+use crate::diagnostic::yaml::{Named, Spanned};
 use crate::diagnostic::{Diagnostic, Place, Result, SourceFile, problem};
 use crate::metrics::Registry;
 
@@ -77,11 +77,11 @@ impl FromStr for Age {
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum GateSpec {
-    KeyFloor(Option<KeyFloorSpec>),
-    NoNulls(Option<NoNullsSpec>),
+    KeyFloor(KeyFloorSpec),
+    NoNulls(NoNullsSpec),
     RowCount { min: Option<u64>, max: Option<u64>, max_change_pct: Option<f64>, severity: Option<Severity> },
     Freshness { column: Option<String>, max_age: Spanned<String>, severity: Option<Severity> },
-    Totals(Option<TotalsSpec>),
+    Totals(TotalsSpec),
 }
 
 #[derive(Default, Deserialize)]
@@ -108,7 +108,7 @@ pub struct TotalsSpec {
 
 impl Gate {
     pub(super) fn declared(
-        spec: Spanned<GateSpec>,
+        spec: Spanned<Named<GateSpec>>,
         file: &Arc<SourceFile>,
         node: &Node,
         registry: &Registry,
@@ -118,10 +118,9 @@ impl Gate {
             node.stage()
                 .ok_or_else(|| problem!("this gate is for cubes, and `{}` is not one", node.name).at(&place))
         };
-        let (name, severity, check) = match spec.value {
+        let (name, severity, check) = match spec.value.0 {
             GateSpec::KeyFloor(spec) => {
-                let (KeyFloorSpec { at_least, keys, on_latest_date, severity }, stage) =
-                    (spec.unwrap_or_default(), stage()?);
+                let (KeyFloorSpec { at_least, keys, on_latest_date, severity }, stage) = (spec, stage()?);
                 for key in &keys {
                     stage.key(&key.value, registry).map_err(|mistake| mistake.at(&file.place(key)))?;
                 }
@@ -130,7 +129,7 @@ impl Gate {
                 ("key_floor", severity, Check::KeyFloor { at_least, keys, on_latest_date })
             }
             GateSpec::NoNulls(spec) => {
-                let NoNullsSpec { columns, severity } = spec.unwrap_or_default();
+                let NoNullsSpec { columns, severity } = spec;
                 if node.stage().is_some() && !columns.is_empty() {
                     return Err(problem!("on a cube, `no_nulls` takes no columns")
                         .at(&place)
@@ -159,9 +158,7 @@ impl Gate {
                 }
                 ("freshness", severity, Check::Freshness { column, max_age: file.parse(&max_age)? })
             }
-            GateSpec::Totals(spec) => {
-                ("totals", spec.unwrap_or_default().severity, stage().map(|_| Check::Totals)?)
-            }
+            GateSpec::Totals(spec) => ("totals", spec.severity, stage().map(|_| Check::Totals)?),
         };
         Ok(Self { name: name.to_owned(), severity: severity.unwrap_or_default(), check, place })
     }

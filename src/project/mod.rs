@@ -12,6 +12,7 @@ mod select;
 mod settings;
 mod stage;
 
+use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -24,7 +25,7 @@ pub use settings::{DatabaseChoice, Overrides, Settings};
 pub use stage::{Cube, Key, Stage};
 
 use crate::db::PlacedSql;
-use crate::diagnostic::{Result, SourceFile};
+use crate::diagnostic::{Context, Result, SourceFile};
 use crate::metrics::Registry;
 use crate::templates::Templates;
 
@@ -40,6 +41,17 @@ impl Project {
     /// The SQL of a model or a test.
     pub fn render(&self, file: &Arc<SourceFile>, bindings: Bindings) -> Result<PlacedSql> {
         Ok(self.jinja.render(file, bindings)?.0)
+    }
+
+    /// Replaces a file under `target/` in one step, so that nobody reads half of it.
+    pub fn write_target(&self, path: &str, contents: &[u8]) -> Result<PathBuf> {
+        let path = self.target(path);
+        let partial = path.with_added_extension(format!("{}.partial", std::process::id()));
+        fs::create_dir_all(path.parent().expect("under target/"))
+            .and_then(|()| fs::write(&partial, contents))
+            .and_then(|()| fs::rename(&partial, &path))
+            .context(format_args!("cannot write {}", path.display()))?;
+        Ok(path)
     }
 
     /// A path under `target/`, where everything is safe to delete.

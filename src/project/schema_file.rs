@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::gate::GateSpec;
-use crate::diagnostic::yaml::Spanned;
+use crate::diagnostic::yaml::{Named, Spanned};
 use crate::metrics::MetricSpec;
 
 #[derive(Default, Deserialize)]
@@ -41,5 +41,5 @@ pub struct Entry {
     #[serde(default)]
     pub config: Map<String, Value>,
     #[serde(default)]
-    pub gates: Vec<Spanned<GateSpec>>,
+    pub gates: Vec<Spanned<Named<GateSpec>>>,
 }

@@ -1,0 +1,133 @@
+//! The command line: thin shells around the other modules.
+
+mod database;
+mod init;
+mod inspect;
+mod log;
+mod plan;
+mod run;
+mod session;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::diagnostic::{Context, Diagnostic, Mistakes};
+use crate::project::{Overrides, Project, Selection, Settings};
+use crate::runner::Stop;
+
+/// Builds metric cubes in PostgreSQL, gates them and renders reports
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit codes: 0 success; 1 a node or a gate failed; 2 the project or the command line \
+                                 is wrong, and nothing was written; 3 another run holds the lock."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Build seeds, models and reports, and publish what passes its gates
+    Run(run::Run),
+    /// Show each cube's grouping sets, size and engines, and write nothing
+    Plan(plan::Plan),
+    /// Print the SQL of models, and write it to target/compiled/
+    Compile(Selectors),
+    /// List the project's nodes in the order in which they are built
+    Ls(Selectors),
+    /// Write a working project for a CSV file or a table
+    Init(init::Init),
+    /// Run a query and print its result
+    Sql(database::Sql),
+    /// Control the embedded database
+    #[command(subcommand)]
+    Db(database::Db),
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+struct Global {
+    /// The folder with cube.yml [default: the nearest one upward]
+    #[arg(long, global = true, env = "CUBE_PROJECT_DIR", value_name = "DIR")]
+    project_dir: Option<PathBuf>,
+    /// The database, whatever cube.yml says
+    #[arg(long, global = true, env = "CUBE_DATABASE_URL", hide_env_values = true, value_name = "URL")]
+    database_url: Option<String>,
+    /// The schema to publish in [default: public]
+    #[arg(long, global = true, env = "CUBE_SCHEMA", value_name = "NAME")]
+    schema: Option<String>,
+}
+
+#[derive(Args)]
+struct Selectors {
+    /// The nodes to take, such as `stage2`, `stage2+` or `tag:nightly` [default: all]
+    #[arg(short, long, num_args = 1.., value_name = "NODE")]
+    select: Vec<String>,
+    /// The nodes to leave out
+    #[arg(long, num_args = 1.., value_name = "NODE")]
+    exclude: Vec<String>,
+}
+
+impl Global {
+    fn settings(&self) -> Result<Settings, Mistakes> {
+        let overrides = Overrides { schema: self.schema.clone(), ..Overrides::default() };
+        Ok(Settings::load(self.project_dir.as_deref(), overrides)?)
+    }
+
+    fn project(&self) -> Result<Project, Mistakes> {
+        Project::load(self.settings()?)
+    }
+}
+
+impl Selectors {
+    fn of(&self, project: &Project) -> Result<Selection, Mistakes> {
+        project.dag.select(&self.select, &self.exclude)
+    }
+}
+
+/// Prints a result. A reader that has had enough, such as `head`, is no fault.
+fn print(text: impl std::fmt::Display) {
+    use std::io::Write;
+    _ = writeln!(anstream::stdout(), "{text}");
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, global } = Cli::parse();
+    log::install();
+    let runtime = tokio::runtime::Runtime::new().context("cannot start").map_err(Stop::from);
+    let outcome = runtime.and_then(|runtime| {
+        let outcome = runtime.block_on(dispatch(command, &global));
+        runtime.shutdown_background();
+        outcome
+    });
+    ExitCode::from(match outcome {
+        Ok(()) => 0,
+        Err(Stop::Failed) => 1,
+        Err(Stop::Fault(fault)) => logged([&fault], 1),
+        Err(Stop::Mistakes(mistakes)) => logged(mistakes.iter(), 2),
+        Err(Stop::Locked(holder)) => logged([&holder], 3),
+    })
+}
+
+fn logged<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>, code: u8) -> u8 {
+    diagnostics.into_iter().for_each(Diagnostic::log);
+    code
+}
+
+async fn dispatch(command: Command, global: &Global) -> Result<(), Stop> {
+    match command {
+        Command::Run(run) => run.execute(global).await,
+        Command::Plan(plan) => plan.execute(global).await,
+        Command::Compile(selectors) => inspect::compile(&selectors, global),
+        Command::Ls(selectors) => inspect::list(&selectors, global),
+        Command::Init(init) => init.execute(global).await,
+        Command::Sql(sql) => sql.execute(global).await,
+        Command::Db(db) => db.execute(global).await,
+    }
+}

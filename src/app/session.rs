@@ -1,0 +1,60 @@
+//! Opens the database that the project and the command line name.
+
+use super::Global;
+use crate::db::embedded::{Embedded, Lease};
+use crate::db::{Database, Server};
+use crate::diagnostic::{Mistakes, problem};
+use crate::project::{DatabaseChoice, Settings};
+use crate::runner::Stop;
+use crate::store::Store;
+
+pub struct Session {
+    pub store: Store,
+    /// Declared last, so that the connections close before the server may stop.
+    lease: Option<Lease>,
+}
+
+impl Global {
+    /// An empty variable, as a broken cron job leaves it, counts as none.
+    pub(super) fn url(&self) -> Option<&str> {
+        self.database_url.as_deref().filter(|url| !url.trim().is_empty())
+    }
+
+    /// The project's own server, if that is the one to use.
+    pub(super) fn embedded(&self, settings: &Settings) -> Option<Embedded> {
+        (self.url().is_none() && settings.database == DatabaseChoice::Embedded)
+            .then(|| Embedded::of(&settings.root))
+    }
+
+    pub(super) fn external(&self) -> Result<Server, Mistakes> {
+        let missing =
+            || problem!("no database is given").help("pass --database-url, or set CUBE_DATABASE_URL");
+        Ok(Server::from_url(self.url().ok_or_else(missing)?)?)
+    }
+
+    pub(super) async fn open(&self, settings: &Settings) -> Result<Session, Stop> {
+        let lease = match self.embedded(settings) {
+            Some(embedded) => Some(embedded.lease().await?),
+            None => None,
+        };
+        let server = match &lease {
+            Some(lease) => Server::from_url(&lease.url())?,
+            None => self.external()?,
+        };
+        let database = Database::open(server, &settings.timezone).await?;
+        Ok(Session { store: Store::new(database, settings), lease })
+    }
+}
+
+impl Session {
+    pub fn announce(&self, settings: &Settings) {
+        let server = self.store.database.server();
+        let embedded = if self.lease.is_some() { " (embedded)" } else { "" };
+        tracing::info!(
+            "Host {}{embedded}, database {}, schema {}",
+            server.host(),
+            server.database(),
+            settings.schema
+        );
+    }
+}

@@ -1,0 +1,198 @@
+//! Prints the expression graph as layers of SQL columns.
+//!
+//! A node gets a column of its own if it is a window function, which cannot be nested, or if it
+//! is used twice, so that the SQL grows no faster than the graph. The others are printed in place.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::calendar::step_column;
+use crate::calendar::Span;
+use crate::db::literal;
+use crate::expr::{CellColumn, Fold, Graph, Node, NodeId, Op, Precision, Rounding, SETTLED_SCALE};
+use crate::metrics::GroupingSet;
+use crate::metrics::address::dim_key;
+use crate::project::Cube;
+
+/// Added to a dividend, this makes PostgreSQL work the quotient out to forty places.
+const FORTY_PLACES: &str = "0e-40";
+
+#[derive(Default, Serialize)]
+pub struct Layer {
+    columns: Vec<String>,
+    /// Without a fence, the planner would copy a formula to each place that uses it.
+    is_fenced: bool,
+}
+
+pub struct Printer<'a> {
+    graph: &'a Graph,
+    cube: &'a Cube,
+    precisions: HashMap<NodeId, Precision>,
+    /// How each node is referred to.
+    texts: HashMap<NodeId, String>,
+    layers: Vec<Layer>,
+}
+
+impl<'a> Printer<'a> {
+    pub fn new(graph: &'a Graph, cube: &'a Cube, roots: &[NodeId]) -> Self {
+        let nodes = graph.reach(roots.iter().copied());
+        let mut uses = roots.iter().copied().counts();
+        for &id in &nodes {
+            let repeats = matches!(
+                graph[id],
+                Node::Rank(_) | Node::Apply(Op::Sqrt, _) | Node::Window { fold: Fold::Variance, .. }
+            );
+            for &operand in graph[id].operands() {
+                *uses.entry(operand).or_default() += 1 + usize::from(repeats);
+            }
+        }
+        let precisions = graph.precisions(roots.iter().copied(), |_| 0);
+        let mut printer = Self { graph, cube, precisions, texts: HashMap::new(), layers: Vec::new() };
+        let (mut depths, mut named) = (HashMap::new(), 0);
+        for id in nodes {
+            let node = &graph[id];
+            let mut depth = node.operands().iter().map(|operand| depths[operand]).max().unwrap_or(0);
+            let mut text = printer.print(node);
+            let is_window = !matches!(node, Node::Apply(..) | Node::Sql { windowed: false, .. })
+                && (!node.operands().is_empty() || matches!(node, Node::Sql { .. }));
+            if is_window || uses[&id] > 1 && !node.operands().is_empty() {
+                (depth, named) = (depth + 1, named + 1);
+                printer.layers.resize_with(printer.layers.len().max(depth), Layer::default);
+                printer.layers[depth - 1].columns.push(format!("{text} as v{named}"));
+                printer.layers[depth - 1].is_fenced |= !is_window;
+                text = format!("v{named}");
+            }
+            depths.insert(id, depth);
+            printer.texts.insert(id, text);
+        }
+        printer
+    }
+
+    pub fn layers(&self) -> &[Layer] {
+        &self.layers
+    }
+
+    pub fn precision(&self, id: NodeId) -> Precision {
+        self.precisions[&id]
+    }
+
+    /// The node, cast if its type is the database's to decide.
+    pub fn numeric(&self, id: NodeId) -> String {
+        let is_foreign =
+            |&id: &NodeId| matches!(self.graph[id], Node::Null | Node::Sql { .. } | Node::Column(_));
+        let cast = if self.graph.reach([id]).iter().any(is_foreign) { "::numeric" } else { "" };
+        format!("{}{cast}", self.texts[&id])
+    }
+
+    /// Without the last digits of a quotient, so that 1/3 × 3 equals 1 as it does natively.
+    fn settled(&self, id: NodeId) -> String {
+        if self.precision(id) == Precision::Rounded && self.graph.is_condition(id) == Some(false) {
+            format!("round({}, {SETTLED_SCALE})", self.numeric(id))
+        } else {
+            self.texts[&id].clone()
+        }
+    }
+
+    fn print(&self, node: &Node) -> String {
+        match node {
+            Node::Null => "null".to_owned(),
+            Node::Number(number) => format!("{}::numeric", number.to_plain_string()),
+            Node::Part(part) => format!("p{}", self.cube.position(*part) + 1),
+            Node::Column(CellColumn::DimKey) => {
+                format!("{}::text", literal(&dim_key(&self.cube.list.names())))
+            }
+            Node::Column(column) => column.name().to_owned(),
+            Node::Apply(op, operands) => self.apply(*op, operands),
+            Node::Shift { of, by } => {
+                format!(
+                    "lag({}, day - {}) over (partition by series order by day)",
+                    self.numeric(*of),
+                    step_column(*by)
+                )
+            }
+            Node::Window { of, fold, span } => self.window(&self.numeric(*of), *fold, *span),
+            Node::Total(of) => {
+                let total = GroupingSet::total(self.cube.list.slots.len()).0;
+                format!(
+                    "max({}) filter (where grouping_set = {total}) over (partition by day)",
+                    self.numeric(*of)
+                )
+            }
+            Node::Rank(of) => {
+                let is_ranked = format!("has_facts and {} is not null", self.numeric(*of));
+                let order = if self.graph.is_condition(*of).is_some() {
+                    self.settled(*of)
+                } else {
+                    self.numeric(*of)
+                };
+                let rank = format!(
+                    "rank() over (partition by day, grouping_set, {is_ranked} order by {order} desc)"
+                );
+                format!("case when {is_ranked} then {rank}::numeric end")
+            }
+            Node::Sql { pieces, operands, .. } => {
+                let operands = operands.iter().map(|operand| &self.texts[operand]);
+                format!("({})", pieces.iter().interleave(operands).format(""))
+            }
+        }
+    }
+
+    fn window(&self, of: &str, fold: Fold, span: Span) -> String {
+        let over = match span {
+            Span::Days(days) => {
+                format!("over (partition by series order by day rows {} preceding)", days - 1)
+            }
+            Span::ToDate(period) => {
+                format!(
+                    "over (partition by series, {}_start order by day rows unbounded preceding)",
+                    period.name()
+                )
+            }
+        };
+        match fold {
+            Fold::Sum => format!("sum({of}) {over}"),
+            Fold::Count => format!("count({of}) {over}::numeric"),
+            Fold::Min => format!("min({of}) {over}"),
+            Fold::Max => format!("max({of}) {over}"),
+            Fold::Variance => {
+                format!("case count({of}) {over} when 1 then 0 else var_samp({of} + 0e-20) {over} end")
+            }
+        }
+    }
+
+    fn apply(&self, op: Op, operands: &[NodeId]) -> String {
+        let text = |index: usize| &self.texts[&operands[index]];
+        let numeric = |index: usize| self.numeric(operands[index]);
+        // A date, which a stage may do arithmetic on, must keep its type.
+        let term = |index: usize| {
+            if self.graph[operands[index]] == Node::Null { numeric(index) } else { text(index).clone() }
+        };
+        let settled = |index: usize| self.settled(operands[index]);
+        let number = || if self.graph.is_condition(operands[0]).is_some() { settled(0) } else { numeric(0) };
+        let call = |name: &str| format!("{name}({})", (0..operands.len()).map(text).format(", "));
+        match op {
+            Op::Add => format!("({} + {})", term(0), term(1)),
+            Op::Subtract => format!("({} - {})", term(0), term(1)),
+            Op::Multiply => format!("({} * {})", term(0), term(1)),
+            Op::Divide => format!("(({} + {FORTY_PLACES}) / nullif({}, 0))", numeric(0), numeric(1)),
+            Op::Compare(comparison) => format!("({} {} {})", settled(0), comparison.symbol(), settled(1)),
+            Op::And => format!("({} and {})", text(0), text(1)),
+            Op::Or => format!("({} or {})", text(0), text(1)),
+            Op::Not => format!("(not {})", text(0)),
+            Op::IsNull => format!("({} is null)", text(0)),
+            Op::If => format!("case when {} then {} else {} end", text(0), text(1), text(2)),
+            Op::Coalesce => call("coalesce"),
+            Op::Greatest => call("greatest"),
+            Op::Least => call("least"),
+            Op::Abs => format!("abs({})", numeric(0)),
+            Op::Sign => format!("sign({})", number()),
+            Op::Round(Rounding::Nearest, places) => format!("round({}, {places})", number()),
+            Op::Round(Rounding::TowardZero, places) => format!("trunc({}, {places})", number()),
+            Op::Round(Rounding::Down, _) => format!("floor({})", number()),
+            Op::Round(Rounding::Up, _) => format!("ceil({})", number()),
+            Op::Sqrt => format!("sqrt(case when {0} >= 0 then {0} + {FORTY_PLACES} end)", numeric(0)),
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! A cube stage's part in a run.
+
+use std::sync::Arc;
+
+use super::{NodeResult, Run};
+use crate::diagnostic::{Result, problem};
+use crate::engine::{Builder, Engine, read_facts};
+use crate::metrics::address::dim_key;
+use crate::project::{NodeId, Stage};
+use crate::store::{Build, Candidate, Store};
+
+impl Run<'_> {
+    pub(super) async fn build_stage(
+        &self,
+        id: NodeId,
+        stage: &Arc<Stage>,
+        store: &Store,
+        result: &mut NodeResult,
+    ) -> Result<Candidate> {
+        let (project, dag, engine) = (self.project, &self.project.dag, &self.plan.engines[&id]);
+        result.engine = Some(engine.name().to_owned());
+        if let Engine::Sql(Some(reason)) = engine {
+            tracing::info!("{} runs in the database: {reason}, which the native engine lacks", stage.name);
+        }
+        let builder = Builder { project, store, stage, engine, inputs: self.state.borrow().inputs(dag, id) };
+        let (build, source) = if let Some(parent) = &stage.parent {
+            let parent = self
+                .published_build(&parent.name, store)
+                .await?
+                .ok_or_else(|| problem!("`{}` is not published", parent.name))?;
+            let source = self.sources.borrow_mut().remove(&parent.id);
+            builder.later(parent, source).await?
+        } else {
+            let mut facts =
+                read_facts(&stage.cube, self.plan.options.through, project, &store.database).await?;
+            result.warnings.append(&mut facts.warnings);
+            let built = builder.first(facts, dag.most_keys(&stage.cube)).await?;
+            let before = self.published_build(&stage.name, store).await?;
+            if let Some(before) = before.filter(|before| before.dimensions != built.0.dimensions) {
+                let (old, new) = (dim_key(&before.dimensions), dim_key(&built.0.dimensions));
+                result.warnings.push(format!(
+                    "addresses changed from `{old}` to `{new}`; update queries that spell them out"
+                ));
+            }
+            built
+        };
+        if dag.children(id).iter().any(|child| self.plan.engines.contains_key(child)) {
+            self.sources.borrow_mut().insert(build.id, source);
+        }
+        Ok(Candidate::of_build(build))
+    }
+
+    async fn published_build(&self, name: &str, store: &Store) -> Result<Option<Build>> {
+        let Some(id) = self.state.borrow().published.get(name).and_then(|published| published.build) else {
+            return Ok(None);
+        };
+        store.build(id).await.map(Some)
+    }
+}

@@ -1,0 +1,153 @@
+//! Checks a table, a view or a cube against one gate.
+
+mod cube;
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use jiff::{SignedDuration, Timestamp};
+use tokio_postgres::types::Type;
+
+use crate::db::{Relation, columns, find_column, identifier};
+use crate::diagnostic::wording::{count, number};
+use crate::diagnostic::{Result, SourceFile};
+use crate::project::{Bindings, Check, Gate, Node, Project};
+use crate::store::{Build, Store};
+
+pub struct Audit<'a> {
+    pub project: &'a Project,
+    pub store: &'a Store,
+    pub node: &'a Node,
+    /// Where the node's rows are: its candidate, if it has one.
+    pub relation: &'a Relation,
+    pub build: Option<&'a Build>,
+    /// If they have been counted already.
+    pub rows: Option<u64>,
+    /// In what is published.
+    pub rows_before: Option<i64>,
+}
+
+pub struct Verdict {
+    pub passed: bool,
+    pub message: String,
+}
+
+impl Verdict {
+    fn new(passed: bool, message: impl Into<String>) -> Self {
+        Self { passed, message: message.into() }
+    }
+}
+
+impl Audit<'_> {
+    pub async fn check(&self, gate: &Gate) -> Result<Verdict> {
+        let build = || self.build.expect("this gate is accepted on cubes alone");
+        match &gate.check {
+            Check::KeyFloor { at_least, keys, on_latest_date } => {
+                Ok(cube::key_floor(build(), *at_least, keys, *on_latest_date))
+            }
+            Check::Totals => self.totals(build()).await,
+            // The view leaves out every cell without a value, so there is nothing to scan for.
+            Check::NoNulls { .. } if self.build.is_some() => {
+                Ok(Verdict::new(true, "a cube has no row for an undefined value"))
+            }
+            Check::NoNulls { columns } => self.no_nulls(columns).await,
+            Check::RowCount { min, max, max_change_pct } => self.row_count(*min, *max, *max_change_pct).await,
+            Check::Freshness { column, max_age } => self.freshness(column.as_deref(), max_age.0).await,
+            Check::Query(file) => self.query(file).await,
+        }
+    }
+
+    async fn no_nulls(&self, wanted: &[String]) -> Result<Verdict> {
+        let client = self.store.database.connection().await?;
+        let all = columns(&*client, self.relation).await?;
+        let checked: Vec<_> =
+            wanted.iter().map(|name| find_column(&all, name, &self.node.name)).try_collect()?;
+        let checked = if wanted.is_empty() { all.iter().collect() } else { checked };
+        let counts =
+            checked.iter().map(|column| format!("count(*) - count({})", identifier(&column.name))).join(", ");
+        let nulls: Vec<i64> = client
+            .query_typed_one(&format!("select array[{counts}] from {}", self.relation), &[])
+            .await?
+            .get(0);
+        let found = checked.iter().zip(nulls).filter(|(_, nulls)| *nulls > 0);
+        let found = found
+            .map(|(column, nulls)| format!("`{}` is NULL in {}", column.name, count(nulls, "row")))
+            .join(", ");
+        Ok(if found.is_empty() { Verdict::new(true, "no value is NULL") } else { Verdict::new(false, found) })
+    }
+
+    async fn row_count(
+        &self,
+        min: Option<u64>,
+        max: Option<u64>,
+        max_change_pct: Option<f64>,
+    ) -> Result<Verdict> {
+        let rows = match self.rows {
+            Some(rows) => rows,
+            None => {
+                let sql = format!("select count(*) from {}", self.relation);
+                self.store.database.connection().await?.query_typed_one(&sql, &[]).await?.get::<_, i64>(0)
+                    as u64
+            }
+        };
+        let moved = |&(limit, before): &(f64, i64)| {
+            100.0 * rows.abs_diff(before as u64) as f64 > limit * before as f64 && before > 0
+        };
+        let fault = None
+            .or(min.filter(|&min| rows < min).map(|min| format!("fewer than {}", number(min))))
+            .or(max.filter(|&max| rows > max).map(|max| format!("more than {}", number(max))))
+            .or(max_change_pct.zip(self.rows_before).filter(moved).map(|(limit, before)| {
+                format!("more than {limit}% off the {} that are published", number(before as u64))
+            }));
+        Ok(Verdict::new(fault.is_none(), [count(rows, "row")].into_iter().chain(fault).join(", ")))
+    }
+
+    /// A date's age counts from the end of that day.
+    async fn freshness(&self, column: Option<&str>, max_age: SignedDuration) -> Result<Verdict> {
+        let client = self.store.database.connection().await?;
+        let (newest, is_date) = match (self.build, column) {
+            (Some(build), _) => (format!("select date '{}'", build.last_fact), true),
+            (None, column) => {
+                let all = columns(&*client, self.relation).await?;
+                let column = find_column(&all, column.unwrap_or_default(), &self.node.name)?;
+                // One row from the future must not make a table fresh for ever.
+                let (name, relation) = (identifier(&column.name), self.relation);
+                (
+                    format!("select max({name}) from {relation} where {name} < now() + interval '1 day'"),
+                    column.data_type == "date",
+                )
+            }
+        };
+        let end = if is_date { "newest + 1" } else { "newest" };
+        let sql =
+            format!("select newest::text, ({end})::timestamptz, now() from ({newest}) as found (newest)");
+        let row = client.query_typed_one(&sql, &[]).await?;
+        let Some(newest) = row.get::<_, Option<&str>>(0) else {
+            return Ok(Verdict::new(false, "there are no dated rows"));
+        };
+        let is_fresh = row.get::<_, Timestamp>(2).duration_since(row.try_get(1)?) <= max_age;
+        let age = if is_fresh { String::new() } else { format!(", more than {max_age:#} ago") };
+        Ok(Verdict::new(is_fresh, format!("the newest data is of {newest}{age}")))
+    }
+
+    async fn query(&self, file: &Arc<SourceFile>) -> Result<Verdict> {
+        let bindings =
+            Bindings { this: Some(self.node.name.clone()), candidate: Some(self.relation.clone()) };
+        let before = "with failing as (\n";
+        let after =
+            ") select count(*), (select row_to_json(failing.*)::text from failing limit 1) from failing";
+        let sql = self.project.render(file, bindings)?.wrap(before, after);
+        let client = self.store.database.connection().await?;
+        let row = client
+            .query_typed_one(&sql.text, &[] as &[(_, Type)])
+            .await
+            .map_err(|error| sql.blame(&error))?;
+        Ok(match row.get::<_, Option<&str>>(1) {
+            None => Verdict::new(true, "no rows"),
+            Some(first) => Verdict::new(
+                false,
+                format!("{}, such as {first:.300}", count(row.get::<_, i64>(0), "failing row")),
+            ),
+        })
+    }
+}

@@ -1,0 +1,65 @@
+//! Starts each node once all that it waits for has succeeded, a few at a time.
+
+use std::collections::{BTreeSet, HashMap};
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+
+use super::progress::Progress;
+use super::{NodeResult, Run, Status};
+use crate::project::{Kind, NodeId};
+
+impl Run<'_> {
+    /// The results are in the order of the DAG.
+    pub(super) async fn schedule(&self) -> Vec<NodeResult> {
+        let dag = &self.project.dag;
+        let order: Vec<NodeId> = dag.iter().map(|(id, _)| id).collect();
+        let inputs = |id: NodeId| dag[id].parents.iter().chain(&dag[id].gate_inputs);
+        let mut waiting: Vec<usize> = order.iter().map(|&id| inputs(id).count()).collect();
+        let mut followers: HashMap<NodeId, Vec<usize>> = HashMap::new();
+        for (position, &id) in order.iter().enumerate() {
+            inputs(id).for_each(|&input| followers.entry(input).or_default().push(position));
+        }
+        // Nodes with nothing to do still pass on the order, and failures, between those around them.
+        let has_work = |id: &NodeId| {
+            self.plan.selection.contains(id)
+                && !(matches!(dag[*id].kind, Kind::Source) && dag[*id].gates.is_empty())
+        };
+
+        let progress = Progress::new(order.iter().filter(|id| has_work(id)).count());
+        let mut ready: BTreeSet<usize> =
+            (0..order.len()).filter(|&position| waiting[position] == 0).collect();
+        let (mut running, mut results) = (FuturesUnordered::new(), HashMap::new());
+        // For each node that did not succeed, the one that is to blame.
+        let mut blame: HashMap<NodeId, NodeId> = HashMap::new();
+        loop {
+            let next = if running.len() < self.project.settings.threads { ready.pop_first() } else { None };
+            let (id, result) = if let Some(id) = next.map(|position| order[position]) {
+                let culprit = inputs(id).find_map(|input| blame.get(input)).copied();
+                if has_work(&id) && culprit.is_none() {
+                    let shown = progress.start(&dag[id]);
+                    running.push(async move { (id, self.run_node(id).await, shown) });
+                    continue;
+                }
+                blame.extend(culprit.map(|culprit| (id, culprit)));
+                let skipped =
+                    |culprit: NodeId| NodeResult::skipped(dag, id, format!("`{}` failed", dag[culprit].name));
+                (id, culprit.filter(|_| has_work(&id)).map(skipped))
+            } else if let Some((id, result, _)) = running.next().await {
+                if result.status != Status::Success {
+                    blame.insert(id, id);
+                }
+                (id, Some(result))
+            } else {
+                return order.iter().filter_map(|id| results.remove(id)).collect();
+            };
+            results.extend(result.inspect(|result| progress.finish(result)).map(|result| (id, result)));
+            for &position in followers.get(&id).into_iter().flatten() {
+                waiting[position] -= 1;
+                if waiting[position] == 0 {
+                    ready.insert(position);
+                }
+            }
+        }
+    }
+}

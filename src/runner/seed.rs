@@ -1,0 +1,116 @@
+//! Seeds: CSV files, streamed into tables through COPY.
+
+use std::path::Path;
+use std::pin::pin;
+
+use bytes::Bytes;
+use futures_util::SinkExt;
+use itertools::Itertools;
+use tokio::sync::mpsc;
+use tokio::task::spawn_blocking;
+
+use super::Run;
+use super::model::filled;
+use crate::db::binary::BATCH_BYTES;
+use crate::db::{check_name, describe, identifier};
+use crate::diagnostic::{Context, Diagnostic, Result, problem};
+use crate::project::Node;
+use crate::store::{Candidate, Inputs, Store};
+use crate::tabular::{ColumnType, Table, infer_types};
+
+impl Run<'_> {
+    pub(super) async fn load_seed(&self, node: &Node, store: &Store) -> Result<Candidate> {
+        let (root, path) = (&self.project.settings.root, node.path());
+        let (mut table, declared) = (Table::open(root, path)?, &node.config.column_types);
+        let header = table.header.clone();
+        header.iter().try_for_each(|name| check_name(name)).map_err(|mistake| table.mistake(mistake))?;
+        if let Some(name) = declared.keys().find(|name| !header.contains(name)) {
+            return Err(
+                problem!("`column_types` names `{name}`, which {path} does not have").suggest(name, &header)
+            );
+        }
+        let inferred =
+            spawn_blocking(move || infer_types(&mut table)).await.context("cannot read the seed")??;
+        let types = header
+            .iter()
+            .zip(inferred)
+            .map(|(name, inferred)| declared.get(name).map_or(inferred.sql(), String::as_str));
+        let columns =
+            header.iter().zip(types).map(|(name, data_type)| format!("{} {data_type}", identifier(name)));
+
+        let version = store.next_version().await?;
+        let relation = store.candidate_relation(version);
+        let mut client = store.database.connection().await?;
+        let transaction = client.transaction().await?;
+        transaction
+            .execute_typed(&format!("create table {relation} ({})", columns.format(", ")), &[])
+            .await?;
+        let stored = crate::db::columns(&transaction, &relation).await?;
+        let is_text = stored
+            .iter()
+            .map(|column| column.data_type == "text" || column.data_type.starts_with("character"))
+            .collect_vec();
+
+        let (table, (sender, mut batches)) = (Table::open(root, path)?, mpsc::channel(4));
+        let reading = spawn_blocking(move || copy_text(table, &is_text, &sender));
+        let copy = async {
+            let mut sink = pin!(transaction.copy_in(&format!("copy {relation} from stdin (freeze)")).await?);
+            while let Some(batch) = batches.recv().await {
+                sink.feed(batch).await?;
+            }
+            sink.finish().await
+        };
+        let rows = copy.await.map_err(|error| blame(&error, root, path))?;
+        let fingerprint = reading.await.context("cannot read the seed")??;
+        transaction.commit().await?;
+        let contents = filled(&client, &relation, rows).await?;
+        Ok(Candidate { version, relation, contents, inputs: Inputs::new(), fingerprint })
+    }
+}
+
+/// Sends the records in COPY's text format, and returns their hash.
+fn copy_text(mut table: Table, is_text: &[bool], sender: &mpsc::Sender<Bytes>) -> Result<String> {
+    let (mut batch, mut hash) = (Vec::new(), blake3::Hasher::new());
+    let mut send = |batch: &mut Vec<u8>| {
+        hash.update(batch);
+        sender.blocking_send(std::mem::take(batch).into()).context("the load stopped")
+    };
+    while let Some(record) = table.next_record()? {
+        for (column, &is_text) in is_text.iter().enumerate() {
+            match record.cell(column).filter(|cell| is_text || !ColumnType::is_missing(cell)) {
+                None => batch.extend(b"\\N"),
+                Some(cell) => cell.bytes().for_each(|byte| match byte {
+                    b'\\' => batch.extend(b"\\\\"),
+                    b'\t' => batch.extend(b"\\t"),
+                    b'\n' => batch.extend(b"\\n"),
+                    b'\r' => batch.extend(b"\\r"),
+                    _ => batch.push(byte),
+                }),
+            }
+            batch.push(b'\t');
+        }
+        batch.pop();
+        batch.push(b'\n');
+        if batch.len() >= BATCH_BYTES {
+            send(&mut batch)?;
+        }
+    }
+    send(&mut batch)?;
+    Ok(hash.finalize().to_string())
+}
+
+/// The server counts records, and users count lines.
+fn blame(error: &tokio_postgres::Error, root: &Path, path: &str) -> Diagnostic {
+    let placed = || {
+        let (_, rest) = error.as_db_error()?.where_()?.split_once(", line ")?;
+        let records: u64 = rest.split([',', ':']).next()?.parse().ok()?;
+        let mut table = Table::open(root, path).ok()?;
+        (0..records).try_for_each(|_| table.next_record().ok()?.map(drop))?;
+        let column = table.header.iter().find(|name| rest.contains(&format!(", column {name}: ")));
+        let mistake = column
+            .into_iter()
+            .fold(describe(error), |mistake, name| mistake.note(format!("in the column `{name}`")));
+        Some(table.mistake(mistake.help("correct the value, or the column's type under `column_types`")))
+    };
+    placed().unwrap_or_else(|| describe(error))
+}

@@ -1,0 +1,104 @@
+//! The manifest of one build of one stage.
+
+use bigdecimal::BigDecimal;
+use jiff::Timestamp;
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+use tokio_postgres::types::Json;
+
+use super::Store;
+use crate::calendar::DateRange;
+use crate::db::Relation;
+use crate::diagnostic::{Result, problem};
+use crate::metrics::GroupingSet;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Build {
+    pub id: i64,
+    #[serde(skip)]
+    pub schema: String,
+    pub model: String,
+    /// The builds whose tables this one reads: the first stage's first, its own last.
+    pub lineage: Vec<i64>,
+    pub fingerprint: String,
+    /// The versions of the nodes that it was built from.
+    pub inputs: super::state::Inputs,
+    pub dimensions: Vec<String>,
+    pub sets: Vec<GroupingSet>,
+    pub range: DateRange,
+    pub last_fact: Date,
+    /// The last day was not over when the facts were read.
+    pub partial: bool,
+    /// In words.
+    pub filters: Vec<String>,
+    pub parts: Vec<StoredPart>,
+    /// A key's position is its id in the blocks.
+    pub keys: Vec<StoredKey>,
+    /// The tables of blocks, those of earlier stages included.
+    pub segments: Vec<String>,
+    /// Some value does not fit in an `int8`.
+    pub has_wide: bool,
+    pub built_at: Timestamp,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StoredPart {
+    pub scale: u32,
+    /// Over all the facts.
+    pub sum: BigDecimal,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StoredKey {
+    pub name: String,
+    pub scale: u32,
+    pub is_base: bool,
+    /// Its values depend on the address, so series with the same facts do not share its blocks.
+    pub per_address: bool,
+    pub rows: u64,
+    pub last_date: Option<Date>,
+    /// For a base key, what its grouping sets add up to, without repeats.
+    pub sums: Vec<BigDecimal>,
+}
+
+impl Build {
+    pub fn rows(&self) -> u64 {
+        self.keys.iter().map(|key| key.rows).sum()
+    }
+
+    pub fn long_view(&self) -> Relation {
+        self.table(self.id, "long")
+    }
+
+    pub fn series_table(&self) -> Relation {
+        self.table(self.lineage[0], "series")
+    }
+
+    pub(super) fn calendar_table(&self) -> Relation {
+        self.table(self.lineage[0], "calendar")
+    }
+
+    pub(super) fn snapshot_table(&self) -> Relation {
+        self.table(self.lineage[0], "snapshot")
+    }
+
+    pub(super) fn table(&self, id: i64, role: &str) -> Relation {
+        Relation::new(&self.schema, format!("b{id}_{role}"))
+    }
+}
+
+impl Store {
+    pub async fn build(&self, id: i64) -> Result<Build> {
+        let sql = format!("select manifest from {} where id = $1", self.relation("builds"));
+        let row = self.database.connection().await?.query_opt(&sql, &[&id]).await?;
+        let row = row.ok_or_else(|| {
+            problem!("build {id} has been replaced and removed").passing().help("try again")
+        })?;
+        let Json(build) = row.try_get(0)?;
+        Ok(Build { schema: self.schema.clone(), ..build })
+    }
+
+    pub fn schema(&self) -> &str {
+        &self.schema
+    }
+}

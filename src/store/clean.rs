@@ -1,0 +1,45 @@
+//! Removes the builds and candidates that nothing refers to.
+
+use itertools::Itertools;
+use tokio_postgres::error::SqlState;
+
+use super::Store;
+use super::publish::LOCK_TIMEOUT;
+use crate::diagnostic::Result;
+
+impl Store {
+    /// Must be called under the run lock, with no node running.
+    ///
+    /// What a reader holds, or someone's view depends on, is left for a later run.
+    pub async fn clean(&self) -> Result<()> {
+        let (published, builds) = (self.relation("published"), self.relation("builds"));
+        // Later builds read earlier ones, and so go first.
+        let unused = format!(
+            "select id, relname::text, relkind = 'v'
+             from pg_class, cast(substring(relname from '^(?:b|cube_candidate_|cube_retired_)([0-9]+)') as int8) as id
+             where relnamespace = (select oid from pg_namespace where nspname = $1) and relkind in ('r', 'v')
+               and id not in (select jsonb_array_elements(manifest -> 'lineage')::int8
+                              from {published} join {builds} on builds.id in (build, previous_build) union select -1)
+             order by id desc, relkind desc"
+        );
+        let client = self.database.connection().await?;
+        let rows = client.query(&unused, &[&self.schema]).await?;
+        for relations in rows.chunk_by(|a, b| a.get::<_, i64>(0) == b.get::<_, i64>(0)) {
+            let drops = relations.iter().map(|row| {
+                format!(
+                    "drop {} {};",
+                    if row.get(2) { "view" } else { "table" },
+                    self.relation(row.get::<_, &str>(1))
+                )
+            });
+            let id: i64 = relations[0].get(0);
+            let sql = format!("{LOCK_TIMEOUT}; {} delete from {builds} where id = {id}", drops.format(" "));
+            let in_use = [SqlState::LOCK_NOT_AVAILABLE, SqlState::DEPENDENT_OBJECTS_STILL_EXIST];
+            match client.batch_execute(&sql).await {
+                Err(error) if error.code().is_some_and(|code| in_use.contains(code)) => {}
+                other => other?,
+            }
+        }
+        Ok(())
+    }
+}

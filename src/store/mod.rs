@@ -1,0 +1,93 @@
+//! What `cube` keeps in the database: immutable builds, and the record of what is published.
+
+mod blocks;
+mod build;
+mod clean;
+mod history;
+mod layout;
+mod lock;
+mod publish;
+mod replace;
+mod snapshot;
+mod state;
+mod tables;
+
+pub use blocks::{Packing, Tally, Values};
+pub use build::{Build, StoredKey, StoredPart};
+pub use layout::{Group, Layout, Series};
+pub use publish::{Candidate, Contents};
+use serde_json::json;
+pub use snapshot::{Collector, Snapshot};
+pub use state::{Inputs, Published, State};
+use tokio_postgres::Client;
+
+use crate::db::{Database, Relation, identifier};
+use crate::diagnostic::{Result, problem};
+use crate::project::Settings;
+use crate::templates::Templates;
+
+/// The layout of the internal schema. A change needs a migration from each released version.
+const FORMAT_VERSION: i32 = 1;
+
+#[derive(Clone)]
+pub struct Store {
+    pub database: Database,
+    /// The internal schema.
+    schema: String,
+}
+
+impl Store {
+    pub fn new(database: Database, settings: &Settings) -> Self {
+        Self { database, schema: settings.internal_schema() }
+    }
+
+    /// A table or view in the internal schema.
+    pub fn relation(&self, name: impl Into<String>) -> Relation {
+        Relation::new(&self.schema, name)
+    }
+
+    /// Whether a run has ever written here.
+    pub async fn exists(&self) -> Result<bool> {
+        let (client, table) = (self.database.connection().await?, self.relation("format"));
+        if !crate::db::exists(&client, &table).await? {
+            return Ok(false);
+        }
+        match client.query_one(&format!("select version from {table}"), &[]).await?.get(0) {
+            FORMAT_VERSION => Ok(true),
+            other => {
+                Err(problem!("{} is in format {other}, and this program reads {FORMAT_VERSION}", self.schema)
+                    .help("upgrade cube"))
+            }
+        }
+    }
+
+    /// Creates the internal schema and its tables, unless they are there.
+    pub async fn prepare(&self, templates: &Templates) -> Result<()> {
+        if !self.exists().await? {
+            let client = self.database.connection().await?;
+            create_schema(&client, &self.schema).await?;
+            let context = json!({ "schema": identifier(&self.schema), "version": FORMAT_VERSION });
+            client.batch_execute(&templates.render("sql/store.sql", context)?).await?;
+        }
+        Ok(())
+    }
+
+    /// A number that no build or candidate has had.
+    pub async fn next_version(&self) -> Result<i64> {
+        let sql = format!("select nextval({})", crate::db::literal(&self.relation("versions").to_string()));
+        Ok(self.database.connection().await?.query_typed_one(&sql, &[]).await?.get(0))
+    }
+}
+
+/// Looks first, since even `create schema if not exists` needs the right to create one.
+pub async fn create_schema(client: &Client, schema: &str) -> Result<()> {
+    if client.query_opt("select from pg_namespace where nspname = $1", &[&schema]).await?.is_none() {
+        client.batch_execute(&format!("create schema {}", identifier(schema))).await.map_err(|error| {
+            crate::db::describe(&error).help(format!(
+                "have an administrator run `create schema {} authorization …`",
+                identifier(schema)
+            ))
+        })?;
+    }
+    Ok(())
+}

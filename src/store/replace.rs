@@ -1,0 +1,198 @@
+//! Gives a name new contents, and keeps what other people have built on it.
+
+use itertools::Itertools;
+use serde::Deserialize;
+use tokio_postgres::Transaction;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::{Json, Type};
+
+use super::Store;
+use crate::db::{Relation, columns, identifier};
+use crate::diagnostic::{Diagnostic, problem};
+
+const INSPECT: &str = include_str!("inspect_target.sql");
+
+/// The server's errors are kept apart, since a lock that timed out is worth another try.
+pub enum Failure {
+    Server(tokio_postgres::Error),
+    Refused(Diagnostic),
+}
+
+impl From<tokio_postgres::Error> for Failure {
+    fn from(error: tokio_postgres::Error) -> Self {
+        Self::Server(error)
+    }
+}
+
+impl From<Diagnostic> for Failure {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self::Refused(diagnostic)
+    }
+}
+
+type Result<T = ()> = std::result::Result<T, Failure>;
+
+/// The relation that has the name now.
+#[derive(Deserialize)]
+struct Existing {
+    is_view: bool,
+    is_ours: bool,
+    /// As in `with (…)`.
+    options: Option<String>,
+    /// The views of this project that read it: the name, options and query of each.
+    own_views: Vec<(String, Option<String>, String)>,
+    /// What else depends on it, in words.
+    dependents: Vec<String>,
+    /// The statements that give another relation the same privileges, with `{target}` for its name.
+    grants: Vec<String>,
+}
+
+pub struct Replacement<'a> {
+    store: &'a Store,
+    transaction: &'a Transaction<'a>,
+    target: &'a Relation,
+    version: i64,
+    existing: Option<Existing>,
+}
+
+impl<'a> Replacement<'a> {
+    pub async fn inspect(
+        store: &'a Store,
+        transaction: &'a Transaction<'a>,
+        target: &'a Relation,
+        version: i64,
+    ) -> Result<Self> {
+        let sql = INSPECT.replace("{published}", &store.relation("published").to_string());
+        let row = transaction.query_typed_opt(&sql, &[(&target.to_string(), Type::TEXT)]).await?;
+        let existing = row.map(|row| row.get::<_, Json<Existing>>(0).0);
+        if existing.as_ref().is_some_and(|existing| !existing.is_ours) {
+            return Err(problem!("{} exists, and cube did not create it", target.plain())
+                .help("rename the model, choose another --schema, or drop that relation")
+                .into());
+        }
+        Ok(Self { store, transaction, target, version, existing })
+    }
+
+    pub async fn with_view(&self, sql: &str) -> Result {
+        let target = self.target;
+        if let Some(existing) = self.existing.as_ref().filter(|existing| existing.is_view)
+            && self.attempt(&replace_view(&target.to_string(), existing.options.as_deref(), sql)).await?
+        {
+            return Ok(());
+        }
+        let options = self
+            .existing
+            .as_ref()
+            .filter(|existing| existing.is_view)
+            .and_then(|view| view.options.as_deref());
+        self.swap(&replace_view(&target.to_string(), options, sql)).await
+    }
+
+    pub async fn with_table(&self, candidate: &Relation) -> Result {
+        if let Some(existing) = self.existing.as_ref().filter(|existing| !existing.is_view)
+            && (!existing.dependents.is_empty() || self.has_older_readers(candidate).await?)
+        {
+            return self.refill(candidate).await;
+        }
+        let moved = Relation::new(&self.target.schema, &candidate.name);
+        let (schema, name) = (identifier(&self.target.schema), identifier(&self.target.name));
+        self.swap(&format!(
+            "alter table {candidate} set schema {schema}; alter table {moved} rename to {name}"
+        ))
+        .await
+    }
+
+    /// Whether some transaction's snapshot predates the candidate, which it would see as empty.
+    async fn has_older_readers(&self, candidate: &Relation) -> Result<bool> {
+        let sql = "select exists (
+                       select from pg_stat_activity, pg_class
+                       where pg_class.oid = $1::regclass and datname = current_database() and usesysid is not null
+                         and application_name <> current_setting('application_name') and age(backend_xmin) >= age(xmin))";
+        Ok(self.transaction.query_typed_one(sql, &[(&candidate.to_string(), Type::TEXT)]).await?.get(0))
+    }
+
+    /// Replaces the rows and keeps the table. It is slower than a swap, but blocks no reader.
+    async fn refill(&self, candidate: &Relation) -> Result {
+        let target = self.target;
+        let (old, new) =
+            (columns(self.transaction, target).await?, columns(self.transaction, candidate).await?);
+        let dropped = old
+            .iter()
+            .filter(|column| !new.contains(column))
+            .map(|column| format!("drop {}", identifier(&column.name)));
+        let added = new.iter().filter(|column| !old.contains(column));
+        let changes = dropped
+            .chain(added.map(|column| format!("add {} {}", identifier(&column.name), column.data_type)))
+            .join(", ");
+        if !changes.is_empty() && !self.attempt(&format!("alter table {target} {changes}")).await? {
+            return Err(self.would_break());
+        }
+        let names = new.iter().map(|column| identifier(&column.name)).join(", ");
+        let sql = format!(
+            "delete from {target}; insert into {target} ({names}) select {names} from {candidate}; drop table {candidate};
+             analyze (skip_locked) {target}"
+        );
+        Ok(self.transaction.batch_execute(&sql).await?)
+    }
+
+    /// Moves the old relation aside, and runs `create` to put the new one in its place.
+    async fn swap(&self, create: &str) -> Result {
+        let target = self.target;
+        let Some(existing) = &self.existing else { return Ok(self.transaction.batch_execute(create).await?) };
+        if !existing.dependents.is_empty() {
+            return Err(self.would_break());
+        }
+        let retired = Relation::new(&target.schema, format!("cube_retired_{}", self.version));
+        let grants =
+            existing.grants.iter().map(|grant| grant.replacen("{target}", &target.to_string(), 1)).join(";");
+        let sql =
+            format!("alter table {target} rename to {}; {create}\n; {grants}", identifier(&retired.name));
+        self.transaction.batch_execute(&sql).await?;
+        // A view that no longer fits keeps the old relation alive, until the run rebuilds it.
+        let mut is_free = true;
+        for (view, options, query) in &existing.own_views {
+            is_free &= self.attempt(&replace_view(view, options.as_deref(), query)).await?;
+        }
+        let kind = if existing.is_view { "view" } else { "table" };
+        let sql = if is_free {
+            format!("drop {kind} {retired}")
+        } else {
+            format!("alter {kind} {retired} set schema {}", identifier(&self.store.schema))
+        };
+        Ok(self.transaction.batch_execute(&sql).await?)
+    }
+
+    fn would_break(&self) -> Failure {
+        let dependents = self.existing.iter().flat_map(|existing| {
+            existing.dependents.iter().chain(existing.own_views.iter().map(|view| &view.0))
+        });
+        problem!("the new columns of {} do not fit what depends on it", self.target.plain())
+            .note(format!("it is used by {}", dependents.format(", ")))
+            .help("keep the columns that these use, with their types and order, or drop these first")
+            .into()
+    }
+
+    /// Whether the statement fits the schema as it is. If not, it leaves the transaction as it was.
+    async fn attempt(&self, sql: &str) -> Result<bool> {
+        let Err(error) =
+            self.transaction.batch_execute(&format!("savepoint attempt; {sql}\n; release attempt")).await
+        else {
+            return Ok(true);
+        };
+        let is_misfit = |code: &SqlState| {
+            code.code().starts_with("42") && *code != SqlState::INSUFFICIENT_PRIVILEGE
+                || *code == SqlState::DEPENDENT_OBJECTS_STILL_EXIST
+        };
+        if !error.code().is_some_and(is_misfit) {
+            return Err(error.into());
+        }
+        self.transaction.batch_execute("rollback to attempt").await?;
+        Ok(false)
+    }
+}
+
+/// `create or replace` keeps grants and dependents, but would reset the options.
+fn replace_view(view: &str, options: Option<&str>, query: &str) -> String {
+    let options = options.map(|options| format!(" with ({options})")).unwrap_or_default();
+    format!("create or replace view {view}{options} as {query}")
+}

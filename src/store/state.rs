@@ -1,0 +1,110 @@
+//! What is published, what it was made from, and so what is stale.
+
+use std::collections::{BTreeMap, HashMap};
+
+use jiff::Timestamp;
+use tokio_postgres::types::Json;
+
+use super::Store;
+use crate::diagnostic::Result;
+use crate::project::{Dag, Kind, Materialization, NodeId};
+
+/// The version of each node, by name.
+pub type Inputs = BTreeMap<String, i64>;
+
+#[derive(Clone, Debug)]
+pub struct Published {
+    pub version: i64,
+    /// For a cube.
+    pub build: Option<i64>,
+    pub previous_build: Option<i64>,
+    pub inputs: Inputs,
+    pub fingerprint: String,
+    pub rows: Option<i64>,
+    pub rolled_back: bool,
+    pub published_at: Timestamp,
+}
+
+/// By node name.
+#[derive(Default)]
+pub struct State {
+    pub published: HashMap<String, Published>,
+    /// Why the last attempt failed, for the nodes that have not succeeded since.
+    pub failures: HashMap<String, String>,
+}
+
+pub(super) const PUBLISHED_COLUMNS: &str =
+    "version, build, previous_build, inputs, fingerprint, row_count, rolled_back, published_at";
+
+impl Published {
+    pub(super) fn from_row(row: &tokio_postgres::Row) -> Self {
+        Self {
+            version: row.get("version"),
+            build: row.get("build"),
+            previous_build: row.get("previous_build"),
+            inputs: row.get::<_, Json<_>>("inputs").0,
+            fingerprint: row.get("fingerprint"),
+            rows: row.get("row_count"),
+            rolled_back: row.get("rolled_back"),
+            published_at: row.get("published_at"),
+        }
+    }
+}
+
+impl Store {
+    /// Writes nothing. A relation that someone has dropped is not published.
+    pub async fn state(&self) -> Result<State> {
+        if !self.exists().await? {
+            return Ok(State::default());
+        }
+        let client = self.database.connection().await?;
+        let (published, failures) = (self.relation("published"), self.relation("failures"));
+        let published = format!(
+            "select name, {PUBLISHED_COLUMNS} from {published} where relation in (select oid from pg_class)"
+        );
+        let failures = format!("select name, message from {failures}");
+        let (published, failures) =
+            tokio::try_join!(client.query_typed(&published, &[]), client.query_typed(&failures, &[]))?;
+        Ok(State {
+            published: published.iter().map(|row| (row.get("name"), Published::from_row(row))).collect(),
+            failures: failures.iter().map(|row| (row.get(0), row.get(1))).collect(),
+        })
+    }
+}
+
+fn is_view(dag: &Dag, id: NodeId) -> bool {
+    matches!(dag[id].kind, Kind::Model(Materialization::View, _))
+}
+
+impl State {
+    /// The versions that a node would be built from now. A view shows its own inputs as they are.
+    pub fn inputs(&self, dag: &Dag, id: NodeId) -> Inputs {
+        let mut inputs = Inputs::new();
+        let mut pending = if is_view(dag, id) { Vec::new() } else { dag[id].parents.clone() };
+        while let Some(input) = pending.pop() {
+            let Some(published) = self.published.get(&dag[input].name) else { continue };
+            if inputs.insert(dag[input].name.clone(), published.version).is_none() && is_view(dag, input) {
+                pending.extend(&dag[input].parents);
+            }
+        }
+        inputs
+    }
+
+    /// The published nodes that are older than something upstream, each with the name of that node.
+    pub fn stale(&self, dag: &Dag) -> BTreeMap<NodeId, String> {
+        let mut stale = BTreeMap::new();
+        for (id, node) in dag.iter() {
+            let Some(published) = self.published.get(&node.name) else { continue };
+            let mut inputs = self.inputs(dag, id).into_iter();
+            let newer = inputs
+                .find(|(name, version)| published.inputs.get(name) != Some(version))
+                .map(|(name, _)| name);
+            if let Some(cause) =
+                newer.or_else(|| node.parents.iter().find_map(|parent| stale.get(parent).cloned()))
+            {
+                stale.insert(id, cause);
+            }
+        }
+        stale
+    }
+}

@@ -1,0 +1,19 @@
+report_title: {{ name ~ " overview" }}
+query: {table: metrics_daily}
+date_columns: 4
+summary_columns: [trend, wow, yoy, share]
+metric_template:
+{% for measure in measures %}
+  - display_name: {{ measure.column }}
+    metric_key: {{ measure.key }}
+    by: []
+    variance_rows: [dod, lwsd, yoy]
+    text_bold: true
+{% endfor %}
+{% for dimension in dimensions %}
+  - display_name: {{ measures[0].column ~ " by " ~ dimension }}
+    metric_key: {{ measures[0].key }}
+    by: [{{ dimension }}]
+    sort_order: value
+    limit: 10
+{% endfor %}

@@ -1,0 +1,22 @@
+{# The long table of one build. A filter or a join inside the union would keep its indexes from being used. #}
+create view {{ view }} as
+select calendar.date,
+       {{ dim_key|literal }}::text as dim_key,
+       series.address as dim_key_grouping,
+       series.label as dim_value,
+       keys.key as metric_key,
+{% if has_wide %}
+       coalesce(blocks.vals[calendar.day] * keys.unit, blocks.wide[calendar.day]) as metric_value,
+{% else %}
+       blocks.vals[calendar.day] * keys.unit as metric_value,
+{% endif %}
+       case when keys.is_base then series.level end as cube_level
+from (select * from {{ segments|join("\n      union all select * from ") }}) as blocks
+join {{ keys }} as keys on keys.id = blocks.metric
+{% if has_own_blocks %}
+join {{ series }} as series on blocks.series = case when keys.per_address then series.id else series.block end
+{% else %}
+join {{ series }} as series on blocks.series = series.block
+{% endif %}
+join {{ calendar }} as calendar on calendar.chunk = blocks.chunk
+where blocks.vals[calendar.day] is not null{{ " or blocks.wide[calendar.day] is not null" if has_wide }}

@@ -1,0 +1,34 @@
+{# The bookkeeping tables. Builds add tables of their own, named b<id>_…. #}
+create table {{ schema }}.format (version integer not null);
+insert into {{ schema }}.format values ({{ version }});
+
+create sequence {{ schema }}.versions;
+
+create table {{ schema }}.builds (id bigint primary key, manifest jsonb not null);
+
+create table {{ schema }}.published (
+    name text primary key,
+    relation regclass not null,
+    version bigint not null,
+    build bigint references {{ schema }}.builds,
+    previous_build bigint references {{ schema }}.builds,
+    inputs jsonb not null,
+    fingerprint text not null,
+    row_count bigint,
+    rolled_back boolean not null default false,
+    published_at timestamptz not null default clock_timestamp()
+);
+create index on {{ schema }}.published (relation);
+
+create table {{ schema }}.failures (
+    name text primary key,
+    message text not null,
+    failed_at timestamptz not null default now()
+);
+
+create table {{ schema }}.runs (
+    id bigint primary key generated always as identity,
+    started_at timestamptz not null default now(),
+    finished_at timestamptz,
+    results jsonb
+);

@@ -1,0 +1,4 @@
+//! Drives the real binary against a real PostgreSQL.
+
+mod embedded;
+mod harness;
