@@ -39,7 +39,8 @@ pub async fn read_facts(
     let today: Date = client.query_typed_one("select current_date", &[]).await?.get(0);
     let through = through.or(cube.through);
     let latest = if through.is_some() { i32::MAX } else { days_between(EPOCH, today) };
-    let query = FactsQuery::new(cube, through);
+    let query =
+        FactsQuery { is_grouped: !is_fine_grained(cube, &client).await?, ..FactsQuery::new(cube, through) };
 
     let mut collector = Collector::new(cube.list.slots.len(), cube.parts.iter().map(|_| 0));
     let (mut undated, mut endless, mut future) = (0, 0, 0);
@@ -83,6 +84,15 @@ pub async fn read_facts(
     snapshot.parts.iter_mut().for_each(|part| part.trim(2));
     check_cardinality(cube, &snapshot)?;
     Ok(Facts { snapshot, last_fact: dates[dates.len() - 1], partial: range.last >= today, warnings })
+}
+
+/// Sending a fact costs the server a fifth of what making a group does, so grouping must shrink them to pay.
+async fn is_fine_grained(cube: &Cube, client: &Client) -> Result<bool> {
+    let columns = cube.list.slots.iter().map(|slot| &slot.column).chain([&cube.date_column]).collect_vec();
+    Ok(client
+        .query_one(include_str!("is_fine_grained.sql"), &[&cube.facts.to_string(), &columns])
+        .await?
+        .get(0))
 }
 
 async fn check_columns(cube: &Cube, client: &Client) -> Result<()> {

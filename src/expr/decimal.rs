@@ -173,11 +173,20 @@ impl Decimals {
         }
     }
 
-    pub fn reorder(&mut self, order: &[u32]) {
-        match &mut self.unscaled {
-            Unscaled::Small(all) => *all = order.iter().map(|&index| all[index as usize]).collect(),
-            Unscaled::Large(all) => *all = order.iter().map(|&index| all[index as usize].clone()).collect(),
+    /// Takes the values in this order, and replaces each run of them by its sum.
+    pub fn add_up(&mut self, order: &[u32], runs: &[u32]) {
+        fn sums<I: Int>(all: &[I], mut order: &[u32], runs: &[u32]) -> Option<Vec<I>> {
+            let sum = |&run: &u32| {
+                let run = order.split_off(..run as usize)?;
+                run.iter().try_fold(I::zero(), |sum, &index| sum.checked_add(&all[index as usize]))
+            };
+            runs.iter().map(sum).collect()
         }
+        let small = if let Unscaled::Small(all) = &self.unscaled { sums(all, order, runs) } else { None };
+        self.unscaled = match small {
+            Some(small) => Unscaled::Small(small),
+            None => Unscaled::Large(sums(self.large(), order, runs).expect("big integers do not overflow")),
+        };
     }
 
     pub fn sum(&self) -> BigDecimal {

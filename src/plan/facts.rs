@@ -13,6 +13,8 @@ use crate::templates::Templates;
 pub struct FactsQuery<'a> {
     pub cube: &'a Cube,
     pub conditions: Vec<String>,
+    /// If not, there is a row for each fact.
+    pub is_grouped: bool,
 }
 
 impl<'a> FactsQuery<'a> {
@@ -24,7 +26,11 @@ impl<'a> FactsQuery<'a> {
         let bounds = [("<", cube.start), (">", through)].into_iter().filter_map(|(beyond, date)| {
             Some(format!("({day} {beyond} date '{}' and isfinite({day})) is not true", date?))
         });
-        Self { cube, conditions: cube.list.filters.iter().map(condition).chain(bounds).collect() }
+        Self {
+            cube,
+            conditions: cube.list.filters.iter().map(condition).chain(bounds).collect(),
+            is_grouped: true,
+        }
     }
 
     pub fn up_to_today(mut self) -> Self {
@@ -34,11 +40,13 @@ impl<'a> FactsQuery<'a> {
 
     /// Its columns are the date, the members, the parts and the number of facts.
     pub fn sql(&self, templates: &Templates) -> Result<String> {
+        let part_sql = if self.is_grouped { aggregate_sql } else { single_sql };
         let context = json!({
+            "is_grouped": self.is_grouped,
             "table": self.cube.facts.to_string(),
             "date_column": self.cube.date_column,
             "dimensions": self.cube.list.slots.iter().map(|slot| &slot.column).collect_vec(),
-            "parts": self.cube.parts.iter().map(|(_, part)| aggregate_sql(part)).collect_vec(),
+            "parts": self.cube.parts.iter().map(|(_, part)| part_sql(part)).collect_vec(),
             "conditions": self.conditions,
         });
         templates.render("sql/facts.sql", context)
@@ -73,5 +81,13 @@ pub fn aggregate_sql(part: &Part) -> String {
     match part.rule {
         Rule::Sum => format!("sum({}::numeric)", operand_sql(part)),
         Rule::Count => format!("count({})::numeric", operand_sql(part)),
+    }
+}
+
+/// The aggregate of one fact.
+fn single_sql(part: &Part) -> String {
+    match part.rule {
+        Rule::Sum => format!("{}::numeric", operand_sql(part)),
+        Rule::Count => format!("num_nonnulls({})::numeric", operand_sql(part)),
     }
 }

@@ -8,6 +8,7 @@ use bigdecimal::num_bigint::BigInt;
 use foldhash::HashMap;
 use itertools::Itertools;
 use num_traits::ToPrimitive;
+use rayon::prelude::*;
 use tokio_postgres::types::Type;
 
 use super::{Build, Store};
@@ -86,7 +87,7 @@ fn write_part(out: &mut Rows, part: &Decimals, fits: bool, rows: Range<usize>) {
     });
 }
 
-/// Gathers the rows of a facts query, in any order.
+/// Gathers the rows of a facts query, in any order and whether or not they are grouped.
 pub struct Collector {
     slots: usize,
     /// By the bytes of their members, as they came over the wire.
@@ -173,12 +174,19 @@ impl Collector {
             placed[next[leaf as usize] as usize] = ((date - first) as u32, row as u32);
             next[leaf as usize] += 1;
         }
-        starts
-            .iter()
-            .tuple_windows()
-            .for_each(|(&start, &end)| placed[start as usize..end as usize].sort_unstable());
-        let (days, order): (Vec<_>, Vec<_>) = placed.into_iter().unzip();
-        self.parts.iter_mut().for_each(|part| part.reorder(&order));
+        let (mut days, mut runs) = (Vec::with_capacity(placed.len()), Vec::with_capacity(placed.len()));
+        let mut rest = &mut placed[..];
+        for (index, &(_, leaf)) in sorted.iter().enumerate() {
+            let rows = rest.split_off_mut(..sizes[leaf as usize] as usize).expect("each row has a leaf");
+            rows.sort_unstable();
+            for same_day in rows.chunk_by(|a, b| a.0 == b.0) {
+                days.push(same_day[0].0);
+                runs.push(same_day.len() as u32);
+            }
+            starts[index + 1] = days.len() as u32;
+        }
+        let order = placed.into_iter().map(|(_, row)| row).collect_vec();
+        self.parts.par_iter_mut().for_each(|part| part.add_up(&order, &runs));
         Snapshot { range, members, leaves, starts, days, parts: self.parts }
     }
 }

@@ -1,4 +1,4 @@
-{# The facts, filtered and grouped by day and by every dimension in the cube. #}
+{# The facts, filtered and, as a rule, grouped by day and by every dimension in the cube. #}
 {% set day = date_column|identifier ~ "::date" %}
 select {{ day }} as date,
 {% for column in dimensions %}
@@ -7,7 +7,9 @@ select {{ day }} as date,
 {% for part in parts %}
        {{ part }} as p{{ loop.index }},
 {% endfor %}
-       count(*) as facts
+       {{ "count(*)" if is_grouped else "1::bigint" }} as facts
 from {{ table }}
 where {{ conditions|join("\n  and ") or "true" }}
+{% if is_grouped %}
 group by {{ range(1, dimensions|length + 2)|join(", ") }}
+{% endif %}
