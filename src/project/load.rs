@@ -13,7 +13,9 @@ use super::gate::keys_named;
 use super::jinja::{Jinja, Recorded, StageCall};
 use super::report::Report;
 use super::schema_file::{Entry, SchemaFile};
-use super::{Bindings, Check, Dag, Gate, Kind, Materialization, Node, NodeId, Project, Settings, Stage};
+use super::{
+    Bindings, Check, Dag, Gate, Kind, Materialization, Node, NodeId, Project, Settings, Slice, Stage,
+};
 use crate::db::{PlacedSql, Relation, check_name};
 use crate::diagnostic::{Mistakes, Place, Result, SourceFile, files_under, problem, yaml};
 use crate::metrics::{CubeList, Registry};
@@ -39,6 +41,7 @@ impl Project {
         loader.declare(schema_files)?;
         let stage_calls = loader.render_models()?;
         loader.compile_stages(stage_calls)?;
+        loader.check_slices();
         loader.attach_gates();
         loader.attach_tests()?;
         loader.add_reports()?;
@@ -83,6 +86,13 @@ impl Loader<'_> {
             }
             for entry in schema_file.models.into_iter().chain(schema_file.seeds) {
                 let (name, place) = (entry.name.value.clone(), file.place(&entry.name));
+                for spec in &entry.slices {
+                    let (kind, relation) = (
+                        Kind::Slice(Slice::new(&name, spec, &file)),
+                        Relation::new(schema, &spec.name.value),
+                    );
+                    self.add(&spec.name.value, kind, relation, file.place(&spec.name));
+                }
                 if !self.names.contains_key(&name) {
                     let known = self.names.keys().sorted();
                     self.mistakes.push(
@@ -123,7 +133,10 @@ impl Loader<'_> {
         let (mut stage_calls, mut refs) = (HashMap::new(), HashMap::new());
         for (node, rendered) in self.nodes.iter_mut().zip(rendered) {
             let Some((sql, recorded)) = self.mistakes.keep(rendered).map(Option::unzip) else { continue };
-            let recorded = recorded.unwrap_or_default();
+            let mut recorded = recorded.unwrap_or_default();
+            if let Kind::Slice(slice) = &node.kind {
+                recorded.refs.push(slice.cube.clone());
+            }
             let configured = configure(node, self.entries.get(&node.name), &recorded);
             self.mistakes.keep(configured.map_err(|mistake| mistake.at(&node.place)));
             stage_calls.extend(sql.zip(recorded.stage).map(|call| (node.name.clone(), call)));
@@ -186,6 +199,15 @@ impl Loader<'_> {
             }
         }
         self.mistakes.check()
+    }
+
+    fn check_slices(&mut self) {
+        for node in &self.nodes {
+            if let Kind::Slice(slice) = &node.kind {
+                let checked = slice.check(self.nodes[node.parents[0].0].stage(), self.registry);
+                self.mistakes.keep(checked.map_err(|mistake| mistake.at(&node.place)));
+            }
+        }
     }
 
     fn attach_gates(&mut self) {

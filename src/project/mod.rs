@@ -10,6 +10,7 @@ pub mod report;
 mod schema_file;
 mod select;
 mod settings;
+mod slice;
 mod stage;
 
 use std::fs;
@@ -22,6 +23,7 @@ pub use jinja::Bindings;
 pub use node::{Kind, Materialization, Node, NodeId};
 pub use select::Selection;
 pub use settings::{DatabaseChoice, Overrides, Settings};
+pub use slice::Slice;
 pub use stage::{Cube, Key, Stage};
 
 use crate::db::PlacedSql;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::config::Config;
 use super::report::Report;
-use super::{Gate, Stage};
+use super::{Gate, Slice, Stage};
 use crate::db::Relation;
 use crate::diagnostic::{Place, SourceFile};
 
@@ -32,6 +32,7 @@ pub enum Kind {
     Seed,
     Model(Materialization, Arc<SourceFile>),
     Stage(Arc<Stage>),
+    Slice(Slice),
     Report(Arc<Report>),
 }
 
@@ -63,6 +64,7 @@ impl Node {
             Kind::Source => "source",
             Kind::Seed => "seed",
             Kind::Model(..) | Kind::Stage(_) => "model",
+            Kind::Slice(_) => "slice",
             Kind::Report(_) => "report",
         }
     }

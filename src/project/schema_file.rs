@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::gate::GateSpec;
+use super::slice::SliceSpec;
 use crate::diagnostic::yaml::{Named, Spanned};
 use crate::metrics::MetricSpec;
 
@@ -42,4 +43,6 @@ pub struct Entry {
     pub config: Map<String, Value>,
     #[serde(default)]
     pub gates: Vec<Spanned<Named<GateSpec>>>,
+    #[serde(default)]
+    pub slices: Vec<SliceSpec>,
 }

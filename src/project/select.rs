@@ -15,9 +15,12 @@ const METHODS: [&str; 6] = ["tag", "path", "file", "resource_type", "source", "c
 impl Dag {
     /// Spaces unite and commas intersect. With nothing to select, everything is.
     pub fn select(&self, select: &[String], exclude: &[String]) -> Result<Selection, Mistakes> {
-        let selected =
+        let selected: Selection =
             if select.is_empty() { self.iter().map(|(id, _)| id).collect() } else { self.union(select)? };
-        let selected = &selected - &self.union(exclude)?;
+        // A slice is the cube in another shape, and must not lag behind it.
+        let children = selected.iter().flat_map(|&id| self.children(id));
+        let slices = children.copied().filter(|&child| matches!(self[child].kind, Kind::Slice(_))).collect();
+        let selected = &(&selected | &slices) - &self.union(exclude)?;
         if selected.is_empty() {
             return Err(problem!("nothing is selected").help("`cube ls` lists what the project has").into());
         }

@@ -50,7 +50,7 @@ impl Run<'_> {
         Ok(Candidate::of_build(build))
     }
 
-    async fn published_build(&self, name: &str, store: &Store) -> Result<Option<Build>> {
+    pub(super) async fn published_build(&self, name: &str, store: &Store) -> Result<Option<Build>> {
         let Some(id) = self.state.borrow().published.get(name).and_then(|published| published.build) else {
             return Ok(None);
         };

@@ -9,6 +9,7 @@ pub mod progress;
 mod results;
 mod schedule;
 mod seed;
+mod slice;
 
 use std::cell::RefCell;
 use std::collections::HashMap;

@@ -38,6 +38,7 @@ impl Run<'_> {
             Kind::Seed => self.load_seed(node, store).await?,
             Kind::Model(materialization, file) => self.build_model(id, *materialization, file, store).await?,
             Kind::Stage(stage) => self.build_stage(id, stage, store, result).await?,
+            Kind::Slice(slice) => self.build_slice(id, slice, store).await?,
             Kind::Report(_) => return Err(problem!("reports are not rendered")),
         };
         result.rows = candidate.rows();

@@ -16,3 +16,7 @@ models:
       - key_floor: {at_least: 31, on_latest_date: true}
       - no_nulls
       - row_count: {min: 1000000}
+    slices:
+      - name: sales_by_region_and_category
+        by: [region, category]
+        keys: [revenue, units_sold, profit, revenue_yoy]
