@@ -58,6 +58,20 @@ pub struct Step {
     pub unit: Period,
 }
 
+impl Step {
+    /// The day that this step leads to. As in PostgreSQL, a day past a month's end becomes its last.
+    pub fn apply(self, date: Date) -> Date {
+        let span = jiff::Span::new();
+        date.saturating_add(match self.unit {
+            Period::Day => span.days(self.count),
+            Period::Week => span.weeks(self.count),
+            Period::Month => span.months(self.count),
+            Period::Quarter => span.months(3 * self.count),
+            Period::Year => span.years(self.count),
+        })
+    }
+}
+
 impl FromStr for Step {
     type Err = Diagnostic;
 

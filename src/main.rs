@@ -9,6 +9,7 @@ mod expr;
 mod metrics;
 mod plan;
 mod project;
+mod report;
 mod runner;
 mod store;
 mod tabular;

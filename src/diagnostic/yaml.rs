@@ -47,6 +47,11 @@ impl SourceFile {
         locate(self, &value.referenced)
     }
 
+    /// A scalar as it stands in the file, before YAML gave it a type.
+    pub fn written<T>(self: &Arc<Self>, value: &Spanned<T>) -> &str {
+        &self.text[locate(self, &value.defined).range().unwrap_or_default()]
+    }
+
     /// Parses a YAML string further, and places a mistake at it.
     pub fn parse<T: FromStr<Err = Diagnostic>>(self: &Arc<Self>, text: &Spanned<String>) -> Result<T> {
         text.value.parse().map_err(|mistake: Diagnostic| mistake.at(&self.place(text)))

@@ -1,0 +1,235 @@
+//! What may be done with a key's values: which add up, and how to recompute those that do not.
+
+use std::collections::HashMap;
+
+use bigdecimal::{BigDecimal, RoundingMode, Zero};
+use indexmap::{IndexMap, IndexSet};
+use jiff::civil::Date;
+
+use super::fetch::History;
+use crate::calendar::DateRange;
+use crate::expr::{Fold, Graph, Node, NodeId, Op, Rounding};
+use crate::project::Stage;
+
+/// What the rows of a plain table tell of one of its keys.
+#[derive(Clone, Copy)]
+pub struct Surveyed {
+    /// The days on which the key is defined.
+    pub range: DateRange,
+    pub is_suffixed: bool,
+    pub sums_agree: bool,
+}
+
+/// How the values of a node add up, from the weakest to the strongest.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Eq, Ord)]
+enum Sums {
+    Never,
+    /// As a year to date does.
+    OverSeries,
+    OverSeriesAndDays,
+    /// The same for every series, so that it can scale a sum.
+    Common,
+}
+
+pub struct Measure<'a> {
+    key: &'a str,
+    sums: Sums,
+    range: DateRange,
+    definition: Option<Definition<'a>>,
+}
+
+struct Definition<'a> {
+    graph: &'a Graph,
+    root: NodeId,
+    /// The published additive keys that the key is a formula of. Empty if there are none that suffice.
+    ingredients: IndexMap<NodeId, (&'a str, Sums)>,
+}
+
+impl<'a> Measure<'a> {
+    pub fn of_stage(key: &'a str, stage: &'a Stage, published: &IndexSet<String>, range: DateRange) -> Self {
+        let graph = &stage.graph;
+        let root = stage.keys.iter().find(|known| known.name == key).expect("checked on loading").node;
+        let sums = classify(graph, stage.keys.iter().map(|key| key.node));
+        let additive =
+            stage.keys.iter().filter(|key| sums[&key.node].add_up() && published.contains(&key.name));
+        let additive: HashMap<_, _> = additive.map(|key| (key.node, key.name.as_str())).collect();
+
+        let (mut ingredients, mut open, mut seen) = (IndexMap::new(), vec![root], IndexSet::new());
+        while let Some(id) = open.pop() {
+            match (additive.get(&id), &graph[id]) {
+                _ if !seen.insert(id) => {}
+                (Some(&name), _) => {
+                    _ = ingredients.insert(id, (if id == root { key } else { name }, sums[&id]))
+                }
+                (None, Node::Null | Node::Number(_)) => {}
+                (None, Node::Apply(_, operands)) => open.extend(operands),
+                _ => {
+                    ingredients.clear();
+                    break;
+                }
+            }
+        }
+        Self { key, sums: sums[&root], range, definition: Some(Definition { graph, root, ingredients }) }
+    }
+
+    /// `declared` is what the payload says, which overrules the rows.
+    pub fn of_plain_table(key: &'a str, surveyed: Surveyed, declared: Option<bool>) -> Self {
+        let sums = match (declared.unwrap_or(surveyed.sums_agree), surveyed.is_suffixed) {
+            (false, _) => Sums::Never,
+            (true, true) => Sums::OverSeries,
+            (true, false) => Sums::OverSeriesAndDays,
+        };
+        Self { key, sums, range: surveyed.range, definition: None }
+    }
+
+    pub fn key(&self) -> &'a str {
+        self.key
+    }
+
+    pub fn is_additive(&self) -> bool {
+        self.sums.add_up()
+    }
+
+    /// The keys that must be added up to have this one for several series at once.
+    pub fn ingredients(&self) -> Vec<&'a str> {
+        match &self.definition {
+            Some(definition) => definition.ingredients.values().map(|(key, _)| *key).collect(),
+            None => self.is_additive().then_some(self.key).into_iter().collect(),
+        }
+    }
+
+    /// Whether the key has a value for several days together.
+    pub fn spans_days(&self) -> bool {
+        let weakest =
+            self.definition.as_ref().and_then(|of| of.ingredients.values().map(|(_, sums)| *sums).min());
+        weakest.unwrap_or(self.sums) == Sums::OverSeriesAndDays
+    }
+
+    /// One series' value on one day, as it is published.
+    pub fn published(&self, history: &History, date: Date) -> Option<BigDecimal> {
+        let is_zero =
+            || self.is_additive() && self.is_known(self.definition.as_ref().map(|of| of.root), date);
+        history.get(self.key, date).cloned().or_else(|| is_zero().then(BigDecimal::zero))
+    }
+
+    /// The value from the sums of its ingredients over some days.
+    pub fn recomputed(&self, history: &History, days: DateRange) -> Option<BigDecimal> {
+        let sum = |key: &str, node| {
+            let day = |date| {
+                history.get(key, date).cloned().or_else(|| self.is_known(node, date).then(BigDecimal::zero))
+            };
+            days.dates().map(day).sum::<Option<BigDecimal>>()
+        };
+        let Some(Definition { graph, root, ingredients }) = &self.definition else {
+            return sum(self.key, None).filter(|_| self.is_additive());
+        };
+        if ingredients.is_empty() {
+            return None;
+        }
+        let mut values = HashMap::new();
+        for id in graph.reach_until([*root], |node| ingredients.keys().any(|&id| graph[id] == *node)) {
+            let value = match (ingredients.get(&id), &graph[id]) {
+                (Some((key, _)), _) => sum(key, Some(id)),
+                (None, Node::Number(number)) => Some(number.clone()),
+                (None, Node::Null) => None,
+                (None, Node::Apply(op, operands)) => {
+                    apply(*op, &operands.iter().map(|id| Option::clone(&values[id])).collect::<Vec<_>>())
+                }
+                (None, _) => return None,
+            };
+            values.insert(id, value);
+        }
+        values.remove(root)?
+    }
+
+    /// Whether an additive node is defined on a day, so that a missing row means 0.
+    fn is_known(&self, node: Option<NodeId>, date: Date) -> bool {
+        let Some((definition, id)) = self.definition.as_ref().zip(node) else {
+            return self.range.contains(date);
+        };
+        match &definition.graph[id] {
+            // A total of 0 leaves no row either, and the two cannot be told apart.
+            Node::Total(_) => false,
+            Node::Shift { of, by } => self.range.contains(date) && self.is_known(Some(*of), by.apply(date)),
+            node => {
+                self.range.contains(date) && node.operands().iter().all(|&of| self.is_known(Some(of), date))
+            }
+        }
+    }
+}
+
+impl Sums {
+    fn add_up(self) -> bool {
+        matches!(self, Self::OverSeries | Self::OverSeriesAndDays)
+    }
+}
+
+fn classify(graph: &Graph, roots: impl IntoIterator<Item = NodeId>) -> HashMap<NodeId, Sums> {
+    use Sums::{Common, Never, OverSeries, OverSeriesAndDays};
+    let mut known = HashMap::new();
+    for id in graph.reach(roots) {
+        let node = &graph[id];
+        let operands: Vec<Sums> = node.operands().iter().map(|operand| known[operand]).collect();
+        // A factor that changes from day to day, as the grand total does, spoils a sum over days.
+        let scaled = |sums: Sums, factor: usize| match graph[node.operands()[factor]] {
+            Node::Number(_) => sums,
+            _ => sums.min(OverSeries),
+        };
+        let sums = match (node, &operands[..]) {
+            (Node::Part(_), _) => OverSeriesAndDays,
+            (Node::Null | Node::Number(_) | Node::Total(_), _) => Common,
+            (Node::Apply(..), all) if all.iter().all(|&sums| sums == Common) => Common,
+            (Node::Apply(Op::Add | Op::Subtract, _), &[a, b]) if a.add_up() && b.add_up() => a.min(b),
+            (Node::Apply(Op::Multiply | Op::Divide, _), &[sums, Common]) => scaled(sums, 1),
+            (Node::Apply(Op::Multiply, _), &[Common, sums]) => scaled(sums, 0),
+            (Node::Shift { .. }, &[sums]) => sums,
+            (Node::Window { fold: Fold::Sum, .. }, &[sums]) if sums.add_up() => OverSeries,
+            (Node::Window { fold: Fold::Count, .. }, &[sums]) if sums.add_up() => Common,
+            _ => Never,
+        };
+        known.insert(id, sums);
+    }
+    known
+}
+
+/// One step of a formula. As in SQL, a condition may be unknown; true is 1 and false is 0.
+fn apply(op: Op, operands: &[Option<BigDecimal>]) -> Option<BigDecimal> {
+    let truth = |value: &Option<BigDecimal>| value.as_ref().map(|value| !value.is_zero());
+    let flag = |holds: bool| Some(BigDecimal::from(u8::from(holds)));
+    let defined = || operands.iter().flatten().cloned();
+    match (op, operands) {
+        (Op::Add, [Some(a), Some(b)]) => Some(a + b),
+        (Op::Subtract, [Some(a), Some(b)]) => Some(a - b),
+        (Op::Multiply, [Some(a), Some(b)]) => Some(a * b),
+        (Op::Divide, [Some(a), Some(b)]) => (!b.is_zero()).then(|| a / b),
+        (Op::Compare(comparison), [Some(a), Some(b)]) => flag(comparison.holds(a.cmp(b))),
+        (Op::And | Op::Or, all) => {
+            let decisive = op == Op::Or;
+            if all.iter().any(|value| truth(value) == Some(decisive)) {
+                return flag(decisive);
+            }
+            flag(!decisive).filter(|_| all.iter().all(Option::is_some))
+        }
+        (Op::Not, [value]) => flag(!truth(value)?),
+        (Op::IsNull, [value]) => flag(value.is_none()),
+        (Op::If, [condition, then, otherwise]) => {
+            if truth(condition) == Some(true) { then } else { otherwise }.clone()
+        }
+        (Op::Coalesce, _) => defined().next(),
+        (Op::Greatest, _) => defined().max(),
+        (Op::Least, _) => defined().min(),
+        (Op::Abs, [Some(value)]) => Some(value.abs()),
+        (Op::Sign, [Some(value)]) => Some((value.cmp(&BigDecimal::zero()) as i8).into()),
+        (Op::Sqrt, [Some(value)]) => value.sqrt(),
+        (Op::Round(rounding, places), [Some(value)]) => {
+            let mode = match rounding {
+                Rounding::Nearest => RoundingMode::HalfUp,
+                Rounding::TowardZero => RoundingMode::Down,
+                Rounding::Down => RoundingMode::Floor,
+                Rounding::Up => RoundingMode::Ceiling,
+            };
+            Some(value.with_scale_round(places.into(), mode))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,123 @@
+//! Reports: from a payload and what is published to a page, a spreadsheet or data.
+
+pub mod catalog;
+mod cells;
+pub mod chart;
+mod export;
+mod fetch;
+mod html;
+mod measure;
+mod plain;
+mod readiness;
+mod sheet;
+mod source;
+mod workbook;
+
+use std::collections::HashMap;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+use tokio_postgres::IsolationLevel;
+
+use self::fetch::Fetcher;
+use self::sheet::{Composer, Sheet};
+use self::source::{Days, Source};
+use crate::diagnostic::{Context, Result};
+use crate::project::Project;
+use crate::project::report::Report;
+use crate::store::Store;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Html,
+    Csv,
+    Json,
+    Xlsx,
+}
+
+impl Format {
+    fn extension(self) -> &'static str {
+        ["html", "csv", "json", "xlsx"][self as usize]
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    /// By default, the last complete day.
+    pub as_of: Option<Date>,
+    pub format: Format,
+    /// Renders a table that is stale, or behind a failed build, under a warning.
+    pub force: bool,
+}
+
+pub struct Rendered {
+    pub path: PathBuf,
+    /// Variance rows included.
+    pub rows: usize,
+    pub warnings: Vec<String>,
+}
+
+/// Writes the report under `target/reports/`. A page is also saved in the catalog and in `output_table`.
+pub async fn render(project: &Project, store: &Store, report: &Report, options: Options) -> Result<Rendered> {
+    let sheet =
+        compose(project, store, report, options).await.map_err(|mistake| mistake.at(&report.place))?;
+    let contents = match options.format {
+        Format::Html => {
+            let now = Timestamp::now().in_tz(&project.settings.timezone).context("cannot tell the time")?;
+            let page = html::page(&sheet, &project.templates, &now)?;
+            catalog::save(store, &project.templates, report, sheet.days.day(), &page).await?;
+            page.into_bytes()
+        }
+        Format::Csv => export::csv(&sheet).into_bytes(),
+        Format::Json => export::json(&sheet).into_bytes(),
+        Format::Xlsx => workbook::xlsx(&sheet).context("cannot make the workbook")?,
+    };
+    let path = project.target(&format!("reports/{}.{}", report.name, options.format.extension()));
+    replace_file(&path, &contents).context(format_args!("cannot write {}", path.display()))?;
+    Ok(Rendered { rows: sheet.lines().count(), warnings: sheet.warnings, path })
+}
+
+async fn compose<'a>(
+    project: &Project,
+    store: &Store,
+    report: &'a Report,
+    options: Options,
+) -> Result<Sheet<'a>> {
+    let (build, mut warnings) = readiness::check(project, store, report, options.force).await?;
+    let mut connection = store.database.connection().await?;
+    // Every query sees the same rows, even of a table that another tool is loading.
+    let client =
+        connection.build_transaction().isolation_level(IsolationLevel::RepeatableRead).start().await?;
+    // Compiling would take longer than any of these queries.
+    client.batch_execute("set local jit = off").await?;
+    let templates = &project.templates;
+    let (source, surveyed) = match build {
+        Some(build) => (Source::of_build(&report.table, build), HashMap::new()),
+        None => plain::open(&client, templates, report, options.as_of).await?,
+    };
+    let days = Days::new(report, source.report_day(options.as_of)?, source.range);
+    if source.partial && days.day() == source.range.last {
+        warnings.push(format!(
+            "{} was not over when the data was read, so its figures are incomplete.",
+            days.day()
+        ));
+    }
+    let fetcher = Fetcher { client: &client, templates, source: &source };
+    let sections = Composer { report, fetcher, days, surveyed: &surveyed }.sections().await?;
+    client.rollback().await?;
+    Ok(Sheet { report, source, days, sections, warnings })
+}
+
+/// A web server or a mail job never sees half a file.
+fn replace_file(path: &Path, contents: &[u8]) -> std::io::Result<()> {
+    use std::os::unix::fs::PermissionsExt;
+    let folder = path.parent().expect("reports have a folder");
+    std::fs::create_dir_all(folder)?;
+    let mut file =
+        tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder)?;
+    file.write_all(contents)?;
+    file.persist(path).map(drop).map_err(|error| error.error)
+}

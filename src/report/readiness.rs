@@ -1,0 +1,61 @@
+//! Whether what is published is fit to be reported on.
+
+use crate::diagnostic::{Result, problem};
+use crate::project::report::Report;
+use crate::project::{Kind, Project};
+use crate::store::{Build, Store};
+
+/// The build to read, unless the table is a plain one, and what the page must warn of.
+pub async fn check(
+    project: &Project,
+    store: &Store,
+    report: &Report,
+    force: bool,
+) -> Result<(Option<Build>, Vec<String>)> {
+    let dag = &project.dag;
+    let Some(input) = report.input.filter(|&input| !matches!(dag[input].kind, Kind::Source)) else {
+        return Ok((None, Vec::new()));
+    };
+    let (state, name) = (store.state().await?, &dag[input].name);
+    let upstream = dag.ancestors([input], usize::MAX);
+    let upstream = || dag.iter().filter(|(id, _)| upstream.contains(id)).map(|(_, node)| &node.name);
+    let failure = upstream().find_map(|name| state.failures.get_key_value(name));
+    let published = state.published.get(name).filter(|found| found.build.is_some() || report.stage.is_none());
+    let Some(published) = published else {
+        let unbuilt =
+            problem!("`{name}` has not been built").help(format!("run `cube run --select +{name}`"));
+        return Err(match failure {
+            Some((failed, why)) => unbuilt.note(format!("the last build of `{failed}` failed: {why}")),
+            None => unbuilt,
+        });
+    };
+
+    let mut warnings = Vec::new();
+    let or_force = "or add --force to `cube report` to render what is published";
+    if let Some((failed, why)) = failure {
+        if !force {
+            return Err(problem!("the last build of `{failed}` failed")
+                .note(why)
+                .help(format!("mend that and run `cube run --select {failed}+`, {or_force}")));
+        }
+        warnings
+            .push(format!("The last build of {failed} failed, so these figures are from an earlier run."));
+    }
+    // A table that was rolled back is older than its parents on purpose.
+    if let Some(newer) = state.stale(dag).get(&input).filter(|_| !published.rolled_back) {
+        if !force {
+            return Err(problem!("`{name}` is stale: `{newer}` has changed since it was built")
+                .help(format!("run `cube run --select {newer}+`, {or_force}")));
+        }
+        warnings.push(format!("These figures are stale: {newer} has changed since {name} was built."));
+    }
+    let rolled_back =
+        upstream().filter(|&name| state.published.get(name).is_some_and(|found| found.rolled_back));
+    warnings.extend(rolled_back.map(|name| format!("{name} was rolled back to an earlier build.")));
+
+    let build = match published.build.filter(|_| report.stage.is_some()) {
+        Some(id) => Some(store.build(id).await?),
+        None => None,
+    };
+    Ok((build, warnings))
+}

@@ -1,0 +1,247 @@
+//! A report's rows and numbers, from which every format is written.
+
+use std::collections::HashMap;
+
+use bigdecimal::BigDecimal;
+use itertools::Itertools;
+
+use super::cells::{Cells, Number, Points};
+use super::fetch::{Fetcher, History, Series, Wanted};
+use super::measure::{Measure, Surveyed};
+use super::source::{Days, Source, comparisons, summaries};
+use crate::calendar::{DateRange, add_days};
+use crate::diagnostic::wording::count;
+use crate::diagnostic::{Result, problem};
+use crate::metrics::NumberFormat;
+use crate::metrics::address::{Pattern, Slot, label};
+use crate::project::report::{Block, Chart, Report, Summary, Variance};
+
+pub struct Sheet<'a> {
+    pub report: &'a Report,
+    pub source: Source,
+    pub days: Days,
+    pub sections: Vec<Section<'a>>,
+    /// What a reader must know before trusting the numbers.
+    pub warnings: Vec<String>,
+}
+
+pub struct Section<'a> {
+    pub block: &'a Block,
+    /// Whether the rows are members under the block's title, rather than one row that bears it.
+    pub is_list: bool,
+    /// The members that all rows share, such as `category: Audio`.
+    pub scope: Vec<String>,
+    pub format: NumberFormat,
+    pub rows: Vec<Row>,
+}
+
+pub struct Row {
+    pub label: String,
+    /// `None` for the row that sums what a limit left out.
+    pub series: Option<Series>,
+    /// One for each shown day.
+    pub values: Vec<Number>,
+    /// The percentages of each variance row, one for each shown day.
+    pub variances: Vec<(Variance, Vec<Number>)>,
+    /// The block's summary columns but for the trend.
+    pub summaries: HashMap<Summary, BigDecimal>,
+    pub trend: Points,
+}
+
+/// Works out the sections of one report.
+pub struct Composer<'a, 'f> {
+    pub report: &'a Report,
+    pub fetcher: Fetcher<'f>,
+    pub days: Days,
+    /// Of a plain table.
+    pub surveyed: &'f HashMap<String, Surveyed>,
+}
+
+impl<'a> Composer<'a, '_> {
+    pub async fn sections(&self) -> Result<Vec<Section<'a>>> {
+        let (source, blocks) = (self.fetcher.source, &self.report.blocks);
+        let patterns: Vec<_> = blocks.iter().map(|block| source.locate(block)).try_collect()?;
+        let shared = blocks.iter().filter(|block| summaries(self.report, block).contains(&Summary::Share));
+        let keys: Vec<_> = shared.map(|block| block.key.clone()).unique().collect();
+        let mut total = History::default();
+        if !keys.is_empty() {
+            let day = DateRange { first: self.days.day(), last: self.days.day() };
+            total = self.fetcher.sum(&source.everything(), &vec![(keys, day)]).await?;
+        }
+        let mut sections = Vec::new();
+        for (block, pattern) in blocks.iter().zip(&patterns) {
+            sections.push(self.section(block, pattern, &total).await?);
+        }
+        Ok(sections)
+    }
+
+    async fn section(&self, block: &'a Block, pattern: &Pattern, total: &History) -> Result<Section<'a>> {
+        let (fetcher, source) = (&self.fetcher, self.fetcher.source);
+        let measure = match &self.report.stage {
+            Some(stage) => Measure::of_stage(&block.key, stage, &source.keys, source.range),
+            None => Measure::of_plain_table(&block.key, self.surveyed[&block.key], block.additive),
+        };
+        let (series, is_cut) = fetcher.pick(block, pattern, self.days.shown, measure.is_additive()).await?;
+        let has_other = is_cut && block.show_other && block.label.is_none();
+        let (wanted, published) = self.wanted(block, &measure, has_other);
+        let histories = fetcher.histories(&series, &wanted).await?;
+        let any_rows = histories.iter().any(|history| !history.is_empty());
+        if !any_rows && self.report.stage.is_none() {
+            return Err(problem!(
+                "{} has no `{}` at this address from {}",
+                source.name,
+                block.key,
+                self.days.recent
+            )
+            .at(&block.address_place)
+            .help("choose an address at which the table holds this key"));
+        }
+        let mut rest = None;
+        if has_other {
+            let mut all = fetcher.sum(&source.coarsest(pattern), &wanted).await?;
+            histories.iter().for_each(|shown| all.subtract(shown));
+            rest = Some(all);
+        }
+
+        let is_open =
+            |slot: &Slot| matches!(slot, Slot::Any) || matches!(slot, Slot::Members(list) if list.len() > 1);
+        let open = pattern.0.iter().positions(is_open).collect_vec();
+        let is_list = !open.is_empty() && block.label.is_none();
+        let scope = pattern.set().kept(pattern.0.len()).filter(|slot| !is_list || !open.contains(slot));
+        let scope =
+            scope.map(|slot| format!("{}: {}", source.dimensions[slot], label(&series[0].member(slot))));
+        let scope = scope.collect();
+
+        let cells = |history, is_sum| Cells { measure: &measure, history, is_sum, published: &published };
+        let mut rows = Vec::new();
+        for (series, history) in series.into_iter().zip(&histories) {
+            // A member that has yet to launch, or is long gone, would be a row of nothing but zeros.
+            if history.is_empty() && any_rows && pattern.0.contains(&Slot::Any) {
+                continue;
+            }
+            let name = match (is_list, block.show_title, series.label.as_str()) {
+                (true, ..) => open.iter().map(|&slot| label(&series.member(slot)).to_owned()).join(" / "),
+                (false, true, _) => block.title.clone(),
+                (false, false, "") => "Total".to_owned(),
+                (false, false, own) => own.to_owned(),
+            };
+            rows.push(self.row(block, name, Some(series), &cells(history, false), total));
+        }
+        rows.extend(
+            rest.as_ref().map(|rest| self.row(block, "Other".to_owned(), None, &cells(rest, true), total)),
+        );
+        let format = block.format.clone().unwrap_or_else(|| fitting_format(&rows));
+        Ok(Section { block, is_list, scope, format, rows })
+    }
+
+    /// What to fetch for a block, and the comparisons that the table has keys for.
+    fn wanted(&self, block: &Block, measure: &Measure, has_other: bool) -> (Wanted, Vec<Variance>) {
+        let Days { shown, recent, .. } = self.days;
+        let compared = comparisons(self.report, block);
+        let is_published = |variance: &Variance| self.fetcher.source.keys.contains(&variance.key(&block.key));
+        let published = compared.iter().copied().filter(is_published).collect_vec();
+        let keys =
+            measure.ingredients().into_iter().chain([measure.key()]).unique().map(String::from).collect_vec();
+
+        let mut wanted = vec![(keys.clone(), recent)];
+        if !published.is_empty() {
+            wanted.push((published.iter().map(|variance| variance.key(&block.key)).collect(), shown));
+        }
+        // A difference that is not published, or cannot be summed for "Other", comes from both days' values.
+        let has_difference = published.contains(&Variance::Yoy) && (measure.is_additive() || !has_other);
+        let DateRange { first, last } = self.days.year_before();
+        if compared.contains(&Variance::Yoy) && !has_difference && first < recent.first {
+            wanted.push((keys, DateRange { first, last: last.min(add_days(recent.first, -1)) }));
+        }
+        (wanted, published)
+    }
+
+    fn row(
+        &self,
+        block: &Block,
+        label: String,
+        series: Option<Series>,
+        cells: &Cells,
+        total: &History,
+    ) -> Row {
+        let (Days { shown, trend, .. }, day) = (self.days, self.days.day());
+        let columns = summaries(self.report, block);
+        let summary = |&summary: &Summary| {
+            let value = match summary {
+                Summary::Std => cells.deviation(trend),
+                Summary::Wow => cells.weekly_change(day),
+                Summary::Share => cells.share(total, day),
+                _ => cells.change(summary.variance()?, day),
+            };
+            Some((summary, value?))
+        };
+        let changes = |variance| shown.dates().map(|date| cells.change(variance, date)).collect();
+        Row {
+            label,
+            series,
+            values: shown.dates().map(|date| cells.value(date)).collect(),
+            variances: block.variances.iter().map(|&(variance, _)| (variance, changes(variance))).collect(),
+            summaries: columns.iter().filter_map(summary).collect(),
+            trend: match block.chart {
+                Some(Chart::Line) => cells.daily(trend),
+                Some(Chart::Card) => cells.trend(trend),
+                _ if columns.contains(&Summary::Trend) => cells.trend(trend),
+                _ => Points::new(),
+            },
+        }
+    }
+}
+
+impl Section<'_> {
+    /// How a summary column of this section is written.
+    pub fn summary_format(&self, summary: Summary) -> NumberFormat {
+        match summary {
+            Summary::Trend | Summary::Std => NumberFormat { plus: false, ..self.format.clone() },
+            Summary::Share => NumberFormat { plus: false, ..change_format() },
+            Summary::Dod | Summary::Wow | Summary::Lwsd | Summary::Yoy => change_format(),
+        }
+    }
+}
+
+/// For a change that is in percent already.
+pub fn change_format() -> NumberFormat {
+    NumberFormat { plus: true, suffix: "%".to_owned(), ..NumberFormat::plain(1) }
+}
+
+/// For a key without a format: whole numbers stay whole, and small fractions stay visible.
+fn fitting_format(rows: &[Row]) -> NumberFormat {
+    let values = || rows.iter().flat_map(|row| &row.values).flatten();
+    let are_small = values().all(|value| value.abs() < 1);
+    NumberFormat::plain(match (values().all(BigDecimal::is_integer), are_small) {
+        (true, _) => 0,
+        (false, false) => 2,
+        (false, true) => 4,
+    })
+}
+
+impl Variance {
+    pub fn abbreviation(self) -> &'static str {
+        ["DoD", "LWSD", "YoY"][self as usize]
+    }
+
+    pub fn meaning(self) -> &'static str {
+        ["vs prior day", "vs same day last week", "vs last year"][self as usize]
+    }
+}
+
+impl Summary {
+    /// The column's heading, and the line under it.
+    pub fn heading(self, days: Days) -> (&'static str, String) {
+        let window = match days.trend.len() {
+            days if days % 7 == 0 => count(days / 7, "week"),
+            days => count(days, "day"),
+        };
+        match (self, self.variance()) {
+            (_, Some(variance)) => (variance.abbreviation(), variance.meaning().to_owned()),
+            (Self::Trend, _) => ("Trend", window),
+            (Self::Std, _) => ("Std", format!("daily, {window}")),
+            (Self::Wow, _) => ("Last 7 days", "vs prior 7 days".to_owned()),
+            _ => ("Share", "of grand total".to_owned()),
+        }
+    }
+}
