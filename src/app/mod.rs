@@ -5,6 +5,7 @@ mod init;
 mod inspect;
 mod log;
 mod plan;
+mod report;
 mod run;
 mod session;
 
@@ -35,6 +36,8 @@ struct Cli {
 enum Command {
     /// Build seeds, models and reports, and publish what passes its gates
     Run(run::Run),
+    /// Render reports from what is published
+    Report(report::Render),
     /// Show each cube's grouping sets, size and engines, and write nothing
     Plan(plan::Plan),
     /// Print the SQL of models, and write it to target/compiled/
@@ -123,6 +126,7 @@ fn logged<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>, code: u8) -
 async fn dispatch(command: Command, global: &Global) -> Result<(), Stop> {
     match command {
         Command::Run(run) => run.execute(global).await,
+        Command::Report(render) => render.execute(global).await,
         Command::Plan(plan) => plan.execute(global).await,
         Command::Compile(selectors) => inspect::compile(&selectors, global),
         Command::Ls(selectors) => inspect::list(&selectors, global),

@@ -14,8 +14,7 @@ mod source;
 mod workbook;
 
 use std::collections::HashMap;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -75,8 +74,8 @@ pub async fn render(project: &Project, store: &Store, report: &Report, options: 
         Format::Json => export::json(&sheet).into_bytes(),
         Format::Xlsx => workbook::xlsx(&sheet).context("cannot make the workbook")?,
     };
-    let path = project.target(&format!("reports/{}.{}", report.name, options.format.extension()));
-    replace_file(&path, &contents).context(format_args!("cannot write {}", path.display()))?;
+    let path = project
+        .write_target(&format!("reports/{}.{}", report.name, options.format.extension()), &contents)?;
     Ok(Rendered { rows: sheet.lines().count(), warnings: sheet.warnings, path })
 }
 
@@ -109,15 +108,4 @@ async fn compose<'a>(
     let sections = Composer { report, fetcher, days, surveyed: &surveyed }.sections().await?;
     client.rollback().await?;
     Ok(Sheet { report, source, days, sections, warnings })
-}
-
-/// A web server or a mail job never sees half a file.
-fn replace_file(path: &Path, contents: &[u8]) -> std::io::Result<()> {
-    use std::os::unix::fs::PermissionsExt;
-    let folder = path.parent().expect("reports have a folder");
-    std::fs::create_dir_all(folder)?;
-    let mut file =
-        tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder)?;
-    file.write_all(contents)?;
-    file.persist(path).map(drop).map_err(|error| error.error)
 }

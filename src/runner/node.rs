@@ -7,6 +7,7 @@ use super::results::GateResult;
 use super::{NodeResult, Run, Status};
 use crate::diagnostic::{Result, problem};
 use crate::project::{Kind, Node, NodeId, Severity};
+use crate::report;
 use crate::store::{Candidate, Store};
 
 impl Run<'_> {
@@ -38,7 +39,14 @@ impl Run<'_> {
             Kind::Seed => self.load_seed(node, store).await?,
             Kind::Model(materialization, file) => self.build_model(id, *materialization, file, store).await?,
             Kind::Stage(stage) => self.build_stage(id, stage, store, result).await?,
-            Kind::Report(_) => return Err(problem!("reports are not rendered")),
+            Kind::Report(report) => {
+                let rendered =
+                    report::render(self.project, store, report, report::Options::default()).await?;
+                result.rows = Some(rendered.rows as u64);
+                result.path = Some(rendered.path.display().to_string());
+                result.warnings.extend(rendered.warnings);
+                return Ok(());
+            }
         };
         result.rows = candidate.rows();
         self.audit(node, Some(&candidate), store, result).await?;

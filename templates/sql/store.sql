@@ -32,3 +32,13 @@ create table {{ schema }}.runs (
     finished_at timestamptz,
     results jsonb
 );
+
+create table {{ schema }}.reports (
+    id bigint primary key generated always as identity,
+    name text not null,
+    title text not null,
+    folder text not null,
+    as_of date not null,
+    rendered_at timestamptz not null,
+    html text not null
+);

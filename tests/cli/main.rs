@@ -2,3 +2,4 @@
 
 mod embedded;
 mod harness;
+mod reports;
