@@ -36,10 +36,11 @@ pub async fn open(
         let changes = comparisons(report, block).into_iter().map(|variance| variance.key(&block.key));
         changes.chain([block.key.clone()])
     });
+    let ranges = [days.recent, days.year_before()];
     let context = context! {
         table => report.table.to_string(),
         keys => wanted.unique().collect_vec(),
-        ranges => [days.recent, days.year_before()].map(|range| [range.first, range.last].map(|day| day.to_string())).to_vec(),
+        ranges => ranges.map(|range| vec![range.first.to_string(), range.last.to_string()]).to_vec(),
         slots => source.dimensions.len(),
         values => source.values.to_string(),
         series => source.series.to_string(),

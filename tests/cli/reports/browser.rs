@@ -50,12 +50,8 @@ frame.srcdoc = report;
 
 #[test]
 fn the_page_fits_a_desktop_and_a_phone_and_loads_nothing() {
-    let Some(chromium) =
-        ["chromium", "chromium-browser", "google-chrome"].iter().find_map(|name| which::which(name).ok())
-    else {
-        assert!(std::env::var_os("CI").is_none(), "CI needs Chromium to test the pages");
-        return eprintln!("skipped: Chromium is not installed");
-    };
+    let mut names = ["chromium", "chromium-browser", "google-chrome"].into_iter();
+    let chromium = names.find_map(|name| which::which(name).ok()).expect("this test needs Chromium");
     let report = json!(Shop::awkward().page(PAYLOAD, "")).to_string().replace('<', "\\u003c");
     let folder = tempfile::tempdir().unwrap();
     let probe = folder.path().join("probe.html");

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::shop::{FIRST, Fact, LAST, Shop, change, days_to, sum};
 use super::{assert_near, assert_within, labels, rows};
+use crate::harness::Project;
 
 /// A key's value over some days, straight from the facts.
 type Truth<'a> = &'a dyn Fn(&[Date]) -> Option<f64>;
@@ -150,6 +151,14 @@ fn the_first_day_has_blank_cells_for_want_of_history() {
                   - {metric_key: revenue_yoy, chart: bar}\n  - {metric_key: revenue_yoy, chart: card}\n";
     let page = shop.page(&format!("{EVERY_CELL}{charts}"), &as_of);
     assert!(page.contains(r#"d="M50 "#) && page.contains("No values on these days"), "{page}");
+}
+
+#[test]
+fn the_overview_of_a_new_project_renders_from_one_day_of_facts() {
+    let project = Project::init("day,shop,sales\n2024-05-01,North,-3\n2024-05-01,,3\n", "shop", "sales");
+    project.ok("run").says("target/reports/overview.html");
+    let page = project.read("target/reports/overview.html");
+    assert!(page.contains("<bdi>(null)</bdi>") && page.contains(">-3<"), "{page}");
 }
 
 #[test]
