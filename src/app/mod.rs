@@ -7,6 +7,7 @@ mod log;
 mod plan;
 mod report;
 mod run;
+mod serve;
 mod session;
 
 use std::path::PathBuf;
@@ -44,6 +45,8 @@ enum Command {
     Compile(Selectors),
     /// List the project's nodes in the order in which they are built
     Ls(Selectors),
+    /// Serve the reports, an explorer and the last runs to a browser
+    Serve(serve::Serve),
     /// Write a working project for a CSV file or a table
     Init(init::Init),
     /// Run a query and print its result
@@ -53,7 +56,7 @@ enum Command {
     Db(database::Db),
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Global options")]
 struct Global {
     /// The folder with cube.yml [default: the nearest one upward]
@@ -130,6 +133,7 @@ async fn dispatch(command: Command, global: &Global) -> Result<(), Stop> {
         Command::Plan(plan) => plan.execute(global).await,
         Command::Compile(selectors) => inspect::compile(&selectors, global),
         Command::Ls(selectors) => inspect::list(&selectors, global),
+        Command::Serve(serve) => serve.execute(global).await,
         Command::Init(init) => init.execute(global).await,
         Command::Sql(sql) => sql.execute(global).await,
         Command::Db(db) => db.execute(global).await,

@@ -42,6 +42,7 @@ impl Render {
         }
         let project = global.project()?;
         let reports = self.chosen(&project)?;
+        reports.iter().try_for_each(|report| report.check_addresses())?;
         let session = global.open(&project.settings).await?;
         let options = Options { as_of: self.as_of, format: self.format, force: self.force };
         let mut outcome = Ok(());

@@ -109,6 +109,16 @@ impl Pattern {
         Ok(Self(slots))
     }
 
+    /// As [`Self::parse`] reads it. Of several members in a slot, the first is written.
+    pub fn to_text(&self, dimensions: &[String]) -> String {
+        let slot = |(slot, dimension): (&Slot, &String)| match slot {
+            Slot::RolledUp => sentinel(dimension),
+            Slot::Any => "*".to_owned(),
+            Slot::Members(members) => encode(&members[0]),
+        };
+        self.0.iter().zip(dimensions).map(slot).join(SEPARATOR)
+    }
+
     pub fn set(&self) -> GroupingSet {
         GroupingSet::rolling_up(self.0.iter().positions(|slot| *slot == Slot::RolledUp))
     }

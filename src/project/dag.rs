@@ -41,6 +41,10 @@ impl Dag {
         self.order.iter().map(|&id| (id, &self[id]))
     }
 
+    pub(super) fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
     pub fn find(&self, name: &str) -> Result<NodeId> {
         let unknown =
             || problem!("nothing is named `{name}`").suggest(name, self.iter().map(|(_, node)| &node.name));

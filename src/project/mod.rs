@@ -27,7 +27,7 @@ pub use slice::Slice;
 pub use stage::{Cube, Key, Stage};
 
 use crate::db::PlacedSql;
-use crate::diagnostic::{Context, Result, SourceFile};
+use crate::diagnostic::{Context, Mistakes, Result, SourceFile};
 use crate::metrics::Registry;
 use crate::templates::Templates;
 
@@ -43,6 +43,13 @@ impl Project {
     /// The SQL of a model or a test.
     pub fn render(&self, file: &Arc<SourceFile>, bindings: Bindings) -> Result<PlacedSql> {
         Ok(self.jinja.render(file, bindings)?.0)
+    }
+
+    /// Reads a payload that is not one of the project's files.
+    pub fn report(&self, name: &str, file: &Arc<SourceFile>) -> Result<report::Report, Mistakes> {
+        let report =
+            report::Report::read(name, file, self.dag.nodes(), &self.registry, &self.settings.schema)?;
+        report.check_addresses().map(|()| report)
     }
 
     /// Replaces a file under `target/` in one step, so that nobody reads half of it.

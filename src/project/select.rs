@@ -24,7 +24,13 @@ impl Dag {
         if selected.is_empty() {
             return Err(problem!("nothing is selected").help("`cube ls` lists what the project has").into());
         }
-        Ok(selected)
+        let mut mistakes = Mistakes::default();
+        for &id in &selected {
+            if let Kind::Report(report) = &self[id].kind {
+                mistakes.keep(report.check_addresses());
+            }
+        }
+        mistakes.check().map(|()| selected)
     }
 
     fn union(&self, arguments: &[String]) -> Result<Selection, Mistakes> {

@@ -34,14 +34,16 @@ pub struct Entry {
     pub rendered_at: Timestamp,
 }
 
-/// The newest pages first, of one report or of all.
+/// The newest pages first, of one report or of all, and at most `limit` of each.
 pub async fn list(store: &Store, name: Option<&str>, limit: u32) -> Result<Vec<Entry>> {
     if !store.exists().await? {
         return Ok(Vec::new());
     }
     let sql = format!(
-        "select id, name, title, folder, as_of, rendered_at from {}
-         where name = coalesce($1, name) order by id desc limit {limit}",
+        "select * from (select id, name, title, folder, as_of, rendered_at,
+                               row_number() over (partition by name order by id desc) as age
+                        from {} where name = coalesce($1, name)) as pages
+         where age <= {limit} order by id desc",
         store.relation("reports")
     );
     let rows = store.database.connection().await?.query(&sql, &[&name]).await?;

@@ -2,17 +2,17 @@
 
 use bigdecimal::{BigDecimal, RoundingMode, Signed, Zero};
 use itertools::Itertools;
-use jiff::{Timestamp, ZonedDateTime};
+use jiff::Timestamp;
 use minijinja::context;
 use minijinja::value::Serde;
 use serde::Serialize;
 
 use super::chart::{Bar, LineChart, Sparkline, bars};
 use super::sheet::{Row, Section, Sheet, change_format};
-use crate::diagnostic::Result;
+use crate::diagnostic::{Context, Result};
 use crate::metrics::NumberFormat;
+use crate::project::Project;
 use crate::project::report::{Chart, Emphasis, Summary};
-use crate::templates::Templates;
 
 /// Neighbouring blocks that are laid out together.
 #[derive(Serialize)]
@@ -43,6 +43,7 @@ struct SectionView<'a> {
 #[derive(Serialize)]
 struct RowView<'a> {
     label: &'a str,
+    address: Option<&'a str>,
     is_other: bool,
     values: Vec<Figure>,
     variances: Vec<VarianceView>,
@@ -72,7 +73,8 @@ struct Heading {
     detail: String,
 }
 
-pub fn page(sheet: &Sheet, templates: &Templates, now: &ZonedDateTime) -> Result<String> {
+pub fn page(sheet: &Sheet, project: &Project, (template, site): (&str, serde_json::Value)) -> Result<String> {
+    let now = Timestamp::now().in_tz(&project.settings.timezone).context("cannot tell the time")?;
     let Sheet { report, source, days, .. } = sheet;
     let layout = |section: &&Section| match section.block.chart {
         None => Layout::Table,
@@ -97,6 +99,7 @@ pub fn page(sheet: &Sheet, templates: &Templates, now: &ZonedDateTime) -> Result
         time.to_zoned_datetime(now.time_zone().clone()).strftime("%-d %b %Y, %H:%M %Z").to_string()
     };
     let context = context! {
+        site => Serde(&site),
         title => &report.title,
         folder => &report.folder,
         style => Serde(&report.style),
@@ -114,7 +117,7 @@ pub fn page(sheet: &Sheet, templates: &Templates, now: &ZonedDateTime) -> Result
         summaries => Serde(summaries.collect_vec()),
         groups => Serde(groups.collect_vec()),
     };
-    templates.render("report/page.html", context)
+    project.templates.render(template, context)
 }
 
 fn view<'a>(section: &'a Section, columns: &[Summary]) -> SectionView<'a> {
@@ -157,6 +160,7 @@ fn row_view<'a>(section: &Section, row: &'a Row, columns: &[Summary], bar: Optio
     });
     RowView {
         label: &row.label,
+        address: row.series.as_ref().map(|series| &*series.address),
         is_other: row.series.is_none(),
         values: row.values.iter().map(|value| plain(value.as_ref(), &section.format)).collect(),
         variances: variances.collect(),

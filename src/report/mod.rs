@@ -16,8 +16,8 @@ mod workbook;
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use jiff::Timestamp;
 use jiff::civil::Date;
+use serde_json::Value;
 use tokio_postgres::IsolationLevel;
 
 use self::fetch::Fetcher;
@@ -65,8 +65,7 @@ pub async fn render(project: &Project, store: &Store, report: &Report, options: 
         compose(project, store, report, options).await.map_err(|mistake| mistake.at(&report.place))?;
     let contents = match options.format {
         Format::Html => {
-            let now = Timestamp::now().in_tz(&project.settings.timezone).context("cannot tell the time")?;
-            let page = html::page(&sheet, &project.templates, &now)?;
+            let page = html::page(&sheet, project, ("report/page.html", Value::Null))?;
             catalog::save(store, &project.templates, report, sheet.days.day(), &page).await?;
             page.into_bytes()
         }
@@ -77,6 +76,18 @@ pub async fn render(project: &Project, store: &Store, report: &Report, options: 
     let path = project
         .write_target(&format!("reports/{}.{}", report.name, options.format.extension()), &contents)?;
     Ok(Rendered { rows: sheet.lines().count(), warnings: sheet.warnings, path })
+}
+
+/// What is published, in a frame: a template that extends the page, and what it knows as `site`. Nothing is saved.
+pub async fn preview(
+    project: &Project,
+    store: &Store,
+    report: &Report,
+    as_of: Option<Date>,
+    frame: (&str, Value),
+) -> Result<String> {
+    let sheet = compose(project, store, report, Options { as_of, force: true, ..Options::default() }).await?;
+    html::page(&sheet, project, frame)
 }
 
 async fn compose<'a>(

@@ -1,11 +1,48 @@
 //! The record of runs, and of the nodes whose last attempt failed.
 
+use jiff::Timestamp;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio_postgres::types::Json;
 
 use super::Store;
 use crate::diagnostic::Result;
 
+pub struct RunSummary {
+    pub id: i64,
+    pub started_at: Timestamp,
+    /// Unknown until it finishes.
+    pub success: Option<bool>,
+}
+
 impl Store {
+    /// The newest first.
+    pub async fn runs(&self, limit: i64) -> Result<Vec<RunSummary>> {
+        if !self.exists().await? {
+            return Ok(Vec::new());
+        }
+        let sql = format!(
+            "select id, started_at, (results -> 'success')::bool from {} order by id desc limit $1",
+            self.relation("runs")
+        );
+        let rows = self.database.connection().await?.query(&sql, &[&limit]).await?;
+        Ok(rows
+            .iter()
+            .map(|row| RunSummary { id: row.get(0), started_at: row.get(1), success: row.get(2) })
+            .collect())
+    }
+
+    /// The outer `None` is a run that never was, the inner one a run that has not finished.
+    pub async fn run_results<T: DeserializeOwned>(&self, id: i64) -> Result<Option<Option<T>>> {
+        if !self.exists().await? {
+            return Ok(None);
+        }
+        let sql = format!("select results from {} where id = $1", self.relation("runs"));
+        let row = self.database.connection().await?.query_opt(&sql, &[&id]).await?;
+        let results = row.map(|row| row.try_get::<_, Option<Json<T>>>(0)).transpose()?;
+        Ok(results.map(|results| results.map(|Json(results)| results)))
+    }
+
     /// A run that was killed stays unfinished.
     pub async fn start_run(&self) -> Result<i64> {
         let sql = format!("insert into {} default values returning id", self.relation("runs"));

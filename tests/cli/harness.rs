@@ -208,3 +208,13 @@ impl Drop for Project {
         }
     }
 }
+
+/// Waits for something that another process does.
+#[track_caller]
+pub fn eventually(mut holds: impl FnMut() -> bool) {
+    let started = std::time::Instant::now();
+    while !holds() {
+        assert!(started.elapsed().as_secs() < 60, "it never happened");
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+}

@@ -3,4 +3,5 @@
 mod embedded;
 mod harness;
 mod reports;
+mod serve;
 mod slices;

@@ -9,7 +9,7 @@ use super::payload::{BlockSpec, Members};
 use super::{Chart, Emphasis, SortOrder, Variance, within};
 use crate::diagnostic::{Diagnostic, Mistakes, Place, Result, SourceFile, problem};
 use crate::metrics::address::{Pattern, Slot, from_label};
-use crate::metrics::{NumberFormat, Registry};
+use crate::metrics::{CubeList, GroupingSet, NumberFormat, Registry};
 use crate::project::Stage;
 
 /// More lines than this cannot be told apart by colour.
@@ -48,7 +48,7 @@ impl Block {
         file: &Arc<SourceFile>,
         stage: Option<&Stage>,
         registry: &Registry,
-    ) -> Result<Self, Mistakes> {
+    ) -> Result<Option<Self>, Mistakes> {
         let (address, address_place) = read_address(&spec, file)?;
         let key = spec.metric_key.value.clone();
         let described = registry.describe(&key).ok();
@@ -90,11 +90,30 @@ impl Block {
                 mistakes.push(mistake.at(&file.place(additive)).help(help));
             }
             mistakes.keep(block.check_keys(|key| stage.key(key, registry).map(drop)));
-            let list = &stage.cube.list;
-            let held = block.pattern(&list.names()).and_then(|pattern| list.check(pattern.set()));
-            mistakes.keep(held.map_err(|mistake| mistake.at(&block.address_place)));
         }
-        mistakes.check().map(|()| block)
+        mistakes.check()?;
+        Ok(match stage.filter(|_| spec.fit) {
+            Some(stage) => block.fitted(&stage.cube.list),
+            None => Some(block),
+        })
+    }
+
+    /// Splits it further, by what the cube never rolls up. `None` if it names a dimension that is not in the cube.
+    fn fitted(self, list: &CubeList) -> Option<Self> {
+        let names = list.names();
+        let pattern = self.pattern(&names).ok()?;
+        let covers = |set: &GroupingSet| pattern.set().kept(names.len()).all(|slot| set.keeps(slot));
+        let set = list.sets().ok()?.into_iter().find(covers)?;
+        let slots = set.kept(names.len()).map(|slot| {
+            let value = Some(pattern.0[slot].clone()).filter(|value| *value != Slot::RolledUp);
+            (names[slot].clone(), (value.unwrap_or(Slot::Any), self.address_place.clone()))
+        });
+        Some(Self { address: Address::Named(slots.collect()), ..self })
+    }
+
+    pub(super) fn check_address(&self, list: &CubeList) -> Result<()> {
+        let held = self.pattern(&list.names()).and_then(|pattern| list.check(pattern.set()));
+        held.map_err(|mistake| mistake.at(&self.address_place))
     }
 
     /// Fails unless `find` accepts the block's key, and the key of each of its variance rows.

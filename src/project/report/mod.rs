@@ -65,6 +65,7 @@ impl Report {
         let specs = payload.metric_template.value.into_iter();
         let blocks = specs
             .filter_map(|spec| mistakes.keep(Block::read(spec, file, stage.as_deref(), registry)))
+            .flatten()
             .collect();
         let date_columns = mistakes.keep(within(file, "date_columns", &payload.date_columns, 1..=366));
         let trend_weeks = mistakes.keep(within(file, "trend_weeks", &payload.trend_weeks, 1..=520));
@@ -90,6 +91,20 @@ impl Report {
             blocks,
             place,
         })
+    }
+
+    /// An edit of the cube list can undo an address. That stops this report, but no run that leaves it out.
+    pub fn check_addresses(&self) -> Result<(), Mistakes> {
+        let (Some(stage), mut mistakes) = (&self.stage, Mistakes::default()) else { return Ok(()) };
+        self.blocks.iter().for_each(|block| _ = mistakes.keep(block.check_address(&stage.cube.list)));
+        if self.blocks.is_empty() {
+            mistakes.push(
+                problem!("no block of this report fits the cube")
+                    .at(&self.place)
+                    .help("check the dimensions that they name"),
+            );
+        }
+        mistakes.check()
     }
 }
 

@@ -82,6 +82,8 @@ pub struct BlockSpec {
     pub by: Vec<Text>,
     #[serde(default, rename = "where")]
     pub pinned: IndexMap<String, Spanned<Members>>,
+    #[serde(default)]
+    pub fit: bool,
     pub metric_key: Text,
     pub additive: Option<Spanned<bool>>,
     pub cell_format: Option<Text>,

@@ -6,7 +6,8 @@ metric_template:
 {% for measure in measures %}
   - display_name: {{ measure.column }}
     metric_key: {{ measure.key }}
-    by: []
+    fit: true
+    limit: 10
     variance_rows: [dod, lwsd, yoy]
     text_bold: true
 {% endfor %}
@@ -14,6 +15,7 @@ metric_template:
   - display_name: {{ measures[0].column ~ " by " ~ dimension }}
     metric_key: {{ measures[0].key }}
     by: [{{ dimension }}]
+    fit: true
     sort_order: value
     limit: 10
 {% endfor %}

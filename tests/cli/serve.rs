@@ -1,0 +1,189 @@
+//! `cube serve`, over HTTP and in headless Chromium.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::harness::Project;
+
+const FACTS: &str = "day,product,region,amount
+2024-01-01,Desk,East,10
+2024-01-02,Desk,East,20
+2024-01-02,Desk,,40
+2024-01-02,<b>a::b&c</b>,East,5
+";
+
+/// A program that prints where it listens, and is killed when this is dropped.
+struct Listening {
+    child: Child,
+    url: String,
+}
+
+impl Listening {
+    fn start(command: &mut Command, url_in: impl Fn(&str) -> Option<String>) -> Self {
+        let mut child =
+            command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().expect("it is installed");
+        let url =
+            BufReader::new(child.stdout.as_mut().unwrap()).lines().find_map(|line| url_in(&line.unwrap()));
+        Self { child, url: url.expect("it listens") }
+    }
+
+    fn site(project: &Project) -> Self {
+        project.url();
+        Self::start(&mut project.command("serve --port 0"), |line| Some(line.to_owned()))
+    }
+
+    fn get(&self, path: &str, host: &str) -> (u16, String) {
+        let mut response = agent().get(format!("{}{path}", self.url)).header("Host", host).call().unwrap();
+        (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
+    }
+}
+
+impl Drop for Listening {
+    fn drop(&mut self) {
+        _ = (self.child.kill(), self.child.wait());
+    }
+}
+
+fn agent() -> ureq::Agent {
+    ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into()
+}
+
+struct Browser {
+    session: String,
+    _driver: Listening,
+}
+
+impl Browser {
+    fn open() -> Self {
+        let port = |line: &str| {
+            Some(format!(
+                "http://127.0.0.1:{}",
+                line.split_once("successfully on port ")?.1.trim_end_matches('.')
+            ))
+        };
+        let driver = Listening::start(Command::new("chromedriver").arg("--port=0"), port);
+        let mut flags = vec![
+            "--headless",
+            "--disable-gpu",
+            "--disable-background-networking",
+            "--disable-component-update",
+        ];
+        flags.extend(nix::unistd::geteuid().is_root().then_some("--no-sandbox"));
+        let mut browser = Self { session: format!("{}/session", driver.url), _driver: driver };
+        let created = browser.send(
+            "",
+            json!({ "capabilities": { "alwaysMatch": { "goog:chromeOptions": { "args": flags } } } }),
+        );
+        browser.session += &format!("/{}", created["sessionId"].as_str().unwrap());
+        browser
+    }
+
+    #[track_caller]
+    fn send(&self, path: &str, body: Value) -> Value {
+        let mut response = agent().post(format!("{}{path}", self.session)).send_json(body).unwrap();
+        let answer: Value = response.body_mut().read_json().unwrap();
+        assert!(response.status().is_success(), "{answer}");
+        answer["value"].clone()
+    }
+
+    #[track_caller]
+    fn click(&self, using: &str, value: &str) {
+        let found = self.send("/element", json!({ "using": using, "value": value }));
+        let id = found.as_object().unwrap().values().next().unwrap().as_str().unwrap();
+        self.send(&format!("/element/{id}/click"), json!({}));
+    }
+
+    #[track_caller]
+    fn follow(&self, text: &str) {
+        self.click("partial link text", text);
+    }
+
+    fn script(&self, script: &str) -> Value {
+        self.send("/execute/sync", json!({ "script": script, "args": [] }))
+    }
+
+    fn texts(&self, selector: &str) -> Value {
+        self.script(&format!(
+            "return [...document.querySelectorAll({selector:?})].map(found => found.textContent)"
+        ))
+    }
+}
+
+impl Drop for Browser {
+    fn drop(&mut self) {
+        _ = agent().delete(&self.session).call();
+    }
+}
+
+#[test]
+fn a_reader_clicks_through_the_catalog_the_explorer_and_the_runs() {
+    let project = Project::init(FACTS, "product,region", "amount");
+    project.write(
+        "reports/overview.yml",
+        project.read("reports/overview.yml") + "output_parent_laui: Finance\n",
+    );
+    project.ok("run");
+    let (site, browser) = (Listening::site(&project), Browser::open());
+    browser.send("/url", json!({ "url": site.url }));
+    assert_eq!(browser.texts("h2"), json!(["Finance"]));
+    browser.follow("project overview");
+    assert_eq!(browser.texts("h1"), json!(["project overview"]));
+    browser.send("/back", json!({}));
+
+    browser.follow("Explore");
+    assert_eq!(browser.texts(".list bdi, .list td.latest"), json!(["Desk", "60", "<b>a::b&c</b>", "5"]));
+    assert_eq!(browser.texts(".plot path").as_array().unwrap().len(), 2);
+    browser.follow("a::b");
+    assert_eq!(browser.texts(".list th[scope=row], .list td.latest"), json!(["East", "5"]));
+    browser.follow("product:");
+    browser.follow("Desk");
+    assert_eq!(browser.texts(".list th[scope=row], .list td.latest"), json!(["(null)", "40", "East", "20"]));
+    browser.follow("East");
+    browser.click("css selector", "option[value=amount_ytd]");
+    browser.click("css selector", "button");
+    crate::harness::eventually(|| browser.texts("tbody td.latest") == json!(["30"]));
+
+    browser.follow("Runs");
+    assert_eq!(
+        browser.texts(".dag title"),
+        json!(["facts", "stage1", "stage2", "metrics_daily", "overview"])
+    );
+    assert!(browser.texts(".nodes p").to_string().contains("passed totals"));
+    browser.send("/window/rect", json!({ "width": 400, "height": 800 }));
+    for page in ["Reports", "Explore", "Runs"] {
+        browser.follow(page);
+        assert_eq!(
+            browser.script("return document.documentElement.scrollWidth <= innerWidth"),
+            true,
+            "{page}"
+        );
+    }
+}
+
+#[test]
+fn the_site_explains_what_it_cannot_show() {
+    let project = Project::init(FACTS, "product,region", "amount");
+    let site = Listening::site(&project);
+    let shows = |path: &str, status: u16, text: &str| {
+        let (found, page) = site.get(path, "localhost");
+        assert!(found == status && page.contains(text), "{path}: {found} {page}");
+    };
+    shows("/", 200, "No report has been rendered yet");
+    shows("/runs", 200, "Nothing has run yet");
+    shows("/explore", 400, "no such cube is published");
+
+    project.edit("dim_cube_config.csv", "region,true,false", "region,true,true");
+    project.ok("run");
+    shows("/explore", 200, "Desk &#x2f; East");
+    shows("/explore?key=amount_WoW", 400, "did you mean `amount_wow`?");
+    shows("/explore?at=Desk", 400, "this address has 1 slot");
+    shows("/reports/99", 404, "no such report");
+
+    project.write("tests/never.sql", "select 1 from {{ ref('stage2') }} limit 1");
+    project.cube("run").exits(1);
+    shows("/runs", 200, "never: 1 failing row");
+    shows("/explore", 200, "The last build of stage2 failed");
+    assert_eq!(site.get("/", "reports.example").0, 403);
+}
