@@ -15,7 +15,7 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::diagnostic::{Context, Diagnostic, Mistakes};
+use crate::diagnostic::{Context, Diagnostic, Mistakes, SourceFile, yaml};
 use crate::project::{Overrides, Project, Selection, Settings};
 use crate::runner::Stop;
 
@@ -68,6 +68,15 @@ struct Global {
     /// The schema to publish in [default: public]
     #[arg(long, global = true, env = "CUBE_SCHEMA", value_name = "NAME")]
     schema: Option<String>,
+    /// Values for `var()`, as YAML: '{region: Europe}'
+    #[arg(long, global = true, env = "CUBE_VARS", hide_env_values = true, value_name = "YAML")]
+    vars: Option<String>,
+    /// How many nodes to build at once [default: 4]
+    #[arg(long, global = true, env = "CUBE_THREADS", value_name = "N")]
+    threads: Option<usize>,
+    /// The target of a dbt project's profile
+    #[arg(short, long, global = true, env = "CUBE_TARGET", value_name = "NAME")]
+    target: Option<String>,
 }
 
 #[derive(Args)]
@@ -82,7 +91,10 @@ struct Selectors {
 
 impl Global {
     fn settings(&self) -> Result<Settings, Mistakes> {
-        let overrides = Overrides { schema: self.schema.clone(), ..Overrides::default() };
+        let vars =
+            self.vars.as_ref().map(|vars| yaml::parse(&SourceFile::new("--vars", vars))).transpose()?;
+        let (schema, target) = (self.schema.clone(), self.target.clone());
+        let overrides = Overrides { schema, target, threads: self.threads, vars: vars.unwrap_or_default() };
         Ok(Settings::load(self.project_dir.as_deref(), overrides)?)
     }
 

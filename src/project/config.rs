@@ -6,6 +6,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::gate::Age;
+use super::hook::{Hook, hooks};
 use super::{Materialization, Severity};
 use crate::diagnostic::{Place, Result, problem};
 
@@ -29,9 +31,54 @@ pub struct Config {
     pub dimensions: Option<String>,
     pub start: Option<Date>,
     pub through: Option<Date>,
+    /// Of an incremental model. Names or expressions, as in SQL.
+    pub unique_key: Vec<String>,
+    pub incremental_strategy: Option<Strategy>,
+    pub on_schema_change: SchemaChange,
+    /// Overrules `--full-refresh`, either way.
+    pub full_refresh: Option<bool>,
+    pub indexes: Vec<Index>,
+    #[serde(skip)]
+    pub pre_hooks: Vec<Hook>,
+    #[serde(skip)]
+    pub post_hooks: Vec<Hook>,
+    #[serde(skip)]
+    pub timeout: Option<Age>,
+    pub retries: Option<u32>,
 }
 
-const KEYS: [&str; 9] = [
+/// How an incremental model's new rows meet the old.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Strategy {
+    Append,
+    #[serde(rename = "delete+insert")]
+    DeleteInsert,
+    Merge,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SchemaChange {
+    #[default]
+    Ignore,
+    Fail,
+    AppendNewColumns,
+    SyncAllColumns,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Index {
+    /// Names or expressions, as in SQL.
+    pub columns: Vec<String>,
+    #[serde(default)]
+    pub unique: bool,
+    #[serde(rename = "type")]
+    pub method: Option<String>,
+}
+
+const KEYS: &[&str] = &[
     "materialized",
     "enabled",
     "alias",
@@ -41,21 +88,31 @@ const KEYS: [&str; 9] = [
     "dimensions",
     "start",
     "through",
+    "unique_key",
+    "incremental_strategy",
+    "on_schema_change",
+    "full_refresh",
+    "indexes",
+    "pre_hook",
+    "post_hook",
+    "timeout",
+    "retries",
 ];
 
 impl Config {
-    /// Later layers win; tags add up.
+    /// Later layers win; tags and hooks add up.
     pub fn from_layers<'a>(layers: impl IntoIterator<Item = &'a Layer>) -> Result<Self> {
         let mut config = Self::default();
         for layer in layers {
             for (key, value) in &layer.values {
-                config.set(key, value).map_err(|mistake| mistake.at(&layer.place.find(key)))?;
+                config.set(key, value, &layer.place).map_err(|mistake| mistake.at(&layer.place.find(key)))?;
             }
         }
         Ok(config)
     }
 
-    fn set(&mut self, key: &str, value: &Value) -> Result<()> {
+    fn set(&mut self, key: &str, value: &Value, place: &Place) -> Result<()> {
+        let origin = || format!("{} ({key})", place.file().name);
         match key {
             "materialized" => self.materialized = read(key, value)?,
             "enabled" => self.enabled = read(key, value)?,
@@ -66,6 +123,17 @@ impl Config {
             "dimensions" => self.dimensions = read(key, value)?,
             "start" => self.start = read(key, value)?,
             "through" => self.through = read(key, value)?,
+            "unique_key" => {
+                self.unique_key = read::<Option<_>>(key, value)?.map(OneOrMany::into_vec).unwrap_or_default()
+            }
+            "incremental_strategy" => self.incremental_strategy = read(key, value)?,
+            "on_schema_change" => self.on_schema_change = read(key, value)?,
+            "full_refresh" => self.full_refresh = read(key, value)?,
+            "indexes" => self.indexes = read(key, value)?,
+            "pre_hook" | "pre-hook" => self.pre_hooks.extend(hooks(read(key, value)?, &origin())),
+            "post_hook" | "post-hook" => self.post_hooks.extend(hooks(read(key, value)?, &origin())),
+            "timeout" => self.timeout = Some(read::<String>(key, value)?.parse()?),
+            "retries" => self.retries = read(key, value)?,
             _ => return Err(problem!("no setting `{key}`").suggest(key, KEYS)),
         }
         Ok(())

@@ -3,6 +3,7 @@
 use std::str::FromStr;
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use sqlparser::dialect::PostgreSqlDialect;
@@ -51,8 +52,24 @@ pub enum Check {
         max_age: Age,
     },
     Totals,
-    /// A query that must return no rows.
-    Query(Arc<SourceFile>),
+    /// A query that must return no rows or, with a condition, only rows that meet it and at least one.
+    Query {
+        file: Arc<SourceFile>,
+        pass_condition: Option<String>,
+    },
+    Contract(Contract),
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Contract {
+    /// The type of each, as in SQL. `None` takes any.
+    pub columns: IndexMap<String, Option<String>>,
+    /// No other column is allowed.
+    pub exact: bool,
+    /// Columns that are never NULL, and unique together.
+    pub key: Vec<String>,
+    pub severity: Option<Severity>,
 }
 
 /// A length of time, written as `2 days` or `90 minutes`.
@@ -82,6 +99,8 @@ pub enum GateSpec {
     RowCount { min: Option<u64>, max: Option<u64>, max_change_pct: Option<f64>, severity: Option<Severity> },
     Freshness { column: Option<String>, max_age: Spanned<String>, severity: Option<Severity> },
     Totals(TotalsSpec),
+    Query { name: String, sql: String, pass_condition: Option<String>, severity: Option<Severity> },
+    Contract(Contract),
 }
 
 #[derive(Default, Deserialize)]
@@ -157,6 +176,21 @@ impl Gate {
                         .help("name the date or timestamp column"));
                 }
                 ("freshness", severity, Check::Freshness { column, max_age: file.parse(&max_age)? })
+            }
+            GateSpec::Contract(contract) => {
+                if contract.columns.is_empty() && contract.key.is_empty() {
+                    return Err(problem!("this contract asks for nothing")
+                        .at(&place)
+                        .help("give it `columns` or a `key`"));
+                }
+                ("contract", contract.severity, Check::Contract(contract))
+            }
+            GateSpec::Query { name, sql, pass_condition, severity } => {
+                let check = Check::Query {
+                    file: SourceFile::new(format!("{} ({name})", file.name), sql),
+                    pass_condition,
+                };
+                return Ok(Self { name, severity: severity.unwrap_or_default(), check, place });
             }
             GateSpec::Totals(spec) => ("totals", spec.severity, stage().map(|_| Check::Totals)?),
         };

@@ -252,7 +252,15 @@ impl Loader<'_> {
             }
         }
         let (name, severity) = (stem(&file.name).to_owned(), config.severity.unwrap_or_default());
-        Ok(Some((Gate { name, severity, check: Check::Query(file.clone()), place: file.whole() }, inputs)))
+        Ok(Some((
+            Gate {
+                name,
+                severity,
+                check: Check::Query { file: file.clone(), pass_condition: None },
+                place: file.whole(),
+            },
+            inputs,
+        )))
     }
 
     fn add_reports(&mut self) -> Result<()> {

@@ -3,6 +3,7 @@
 mod config;
 mod dag;
 mod gate;
+mod hook;
 mod jinja;
 mod load;
 mod node;
@@ -17,8 +18,10 @@ use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use config::{Index, SchemaChange, Strategy};
 pub use dag::Dag;
-pub use gate::{Check, Gate, Severity};
+pub use gate::{Check, Contract, Gate, Severity};
+pub use hook::Hook;
 pub use jinja::Bindings;
 pub use node::{Kind, Materialization, Node, NodeId};
 pub use select::Selection;

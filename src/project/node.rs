@@ -42,6 +42,9 @@ pub enum Materialization {
     Table,
     View,
     Cube,
+    Incremental,
+    /// Not built, but written into the models that read it.
+    Ephemeral,
 }
 
 impl Node {
@@ -52,6 +55,11 @@ impl Node {
 
     pub fn path(&self) -> &str {
         &self.place.file().name
+    }
+
+    /// Whether a run gives it a table or a view.
+    pub fn is_published(&self) -> bool {
+        !matches!(self.kind, Kind::Source | Kind::Report(_) | Kind::Model(Materialization::Ephemeral, _))
     }
 
     pub fn stage(&self) -> Option<&Arc<Stage>> {
@@ -74,6 +82,8 @@ impl Node {
         match self.kind {
             Kind::Model(Materialization::Table, _) => "table",
             Kind::Model(Materialization::View, _) => "view",
+            Kind::Model(Materialization::Incremental, _) => "incremental",
+            Kind::Model(Materialization::Ephemeral, _) => "ephemeral",
             Kind::Model(Materialization::Cube, _) | Kind::Stage(_) => "cube",
             _ => self.resource_type(),
         }

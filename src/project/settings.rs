@@ -2,15 +2,21 @@
 
 use std::path::{Path, PathBuf};
 
+use jiff::SignedDuration;
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::config::OneOrMany;
+use super::gate::Age;
+use super::hook::{Hook, HookSpec, hooks};
 use crate::db::check_name;
 use crate::diagnostic::yaml::{self, Spanned};
 use crate::diagnostic::{Context, Result, SourceFile, problem};
 
 const FILE: &str = "cube.yml";
+const DEFAULT_RETRIES: u32 = 2;
+const DEFAULT_LOCK_WAIT: Age = Age(SignedDuration::from_mins(10));
 const DEFAULT_MAX_ROWS: u64 = 2_000_000_000;
 
 #[derive(Deserialize)]
@@ -23,6 +29,14 @@ struct SettingsFile {
     timezone: Option<Spanned<String>>,
     max_rows: Option<u64>,
     threads: Option<usize>,
+    timeout: Option<Spanned<String>>,
+    retries: Option<u32>,
+    lock_wait: Option<Spanned<String>>,
+    #[serde(alias = "on-run-start")]
+    on_run_start: Option<OneOrMany<HookSpec>>,
+    #[serde(alias = "on-run-end")]
+    on_run_end: Option<OneOrMany<HookSpec>>,
+    on_failure: Option<String>,
     #[serde(default)]
     vars: Map<String, Value>,
 }
@@ -39,6 +53,8 @@ pub enum DatabaseChoice {
 #[derive(Clone, Default)]
 pub struct Overrides {
     pub schema: Option<String>,
+    /// Of a dbt profile.
+    pub target: Option<String>,
     pub threads: Option<usize>,
     pub vars: Map<String, Value>,
 }
@@ -53,6 +69,15 @@ pub struct Settings {
     pub max_rows: u64,
     /// How many nodes are built at once.
     pub threads: usize,
+    /// For a node with none of its own.
+    pub timeout: Option<Age>,
+    pub retries: u32,
+    /// How long publishing goes on trying while readers hold a relation, and a build waits for a lock.
+    pub lock_wait: Age,
+    pub on_run_start: Vec<Hook>,
+    pub on_run_end: Vec<Hook>,
+    /// A shell command.
+    pub on_failure: Option<String>,
     pub vars: Map<String, Value>,
 }
 
@@ -90,6 +115,12 @@ impl Settings {
             timezone,
             max_rows: file.max_rows.unwrap_or(DEFAULT_MAX_ROWS),
             threads: overrides.threads.or(file.threads).unwrap_or(4).max(1),
+            timeout: file.timeout.map(|timeout| source.parse(&timeout)).transpose()?,
+            retries: file.retries.unwrap_or(DEFAULT_RETRIES),
+            lock_wait: file.lock_wait.map_or(Ok(DEFAULT_LOCK_WAIT), |wait| source.parse(&wait))?,
+            on_run_start: hooks(file.on_run_start, "cube.yml (on_run_start)"),
+            on_run_end: hooks(file.on_run_end, "cube.yml (on_run_end)"),
+            on_failure: file.on_failure,
             vars: file.vars,
         })
     }

@@ -18,6 +18,7 @@ pub fn register(environment: &mut Environment) {
     environment.add_function("config", config);
     environment.add_function("var", var);
     environment.add_function("env_var", env_var);
+    environment.add_function("is_incremental", |state: &State| Rendering::of(state).bindings.is_incremental);
     environment.add_function("cube", cube);
     environment.add_function("cells", cells);
     environment.add_function("cell_keys", || "date, dim_key_grouping");

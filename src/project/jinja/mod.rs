@@ -44,6 +44,8 @@ pub struct Bindings {
     pub this: Option<String>,
     /// While gates run, refs to that node lead to its candidate.
     pub candidate: Option<Relation>,
+    /// The node's table exists, and is being added to.
+    pub is_incremental: bool,
 }
 
 #[derive(Default)]

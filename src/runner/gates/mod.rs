@@ -53,7 +53,8 @@ impl Audit<'_> {
             Check::NoNulls { columns } => self.no_nulls(columns).await,
             Check::RowCount { min, max, max_change_pct } => self.row_count(*min, *max, *max_change_pct).await,
             Check::Freshness { column, max_age } => self.freshness(column.as_deref(), max_age.0).await,
-            Check::Query(file) => self.query(file).await,
+            Check::Query { file, .. } => self.query(file).await,
+            Check::Contract(_) => Err(crate::diagnostic::problem!("contracts are not checked")),
         }
     }
 
@@ -131,8 +132,11 @@ impl Audit<'_> {
     }
 
     async fn query(&self, file: &Arc<SourceFile>) -> Result<Verdict> {
-        let bindings =
-            Bindings { this: Some(self.node.name.clone()), candidate: Some(self.relation.clone()) };
+        let bindings = Bindings {
+            this: Some(self.node.name.clone()),
+            candidate: Some(self.relation.clone()),
+            ..Bindings::default()
+        };
         let before = "with failing as (\n";
         let after =
             ") select count(*), (select row_to_json(failing.*)::text from failing limit 1) from failing";
