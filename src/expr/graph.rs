@@ -180,7 +180,10 @@ impl Graph {
     }
 
     pub fn apply(&mut self, op: Op, operands: impl Into<Vec<NodeId>>) -> NodeId {
-        self.add(Node::Apply(op, operands.into()))
+        let operands = operands.into();
+        // PostgreSQL takes a choice among bare NULLs for text.
+        let is_null = choices(op, &operands).is_some_and(|all| all.iter().all(|&id| self[id] == Node::Null));
+        self.add(if is_null { Node::Null } else { Node::Apply(op, operands) })
     }
 
     pub fn number(&mut self, number: impl Into<BigDecimal>) -> NodeId {
@@ -258,10 +261,19 @@ impl Graph {
     pub fn is_condition(&self, id: NodeId) -> Option<bool> {
         match &self[id] {
             Node::Apply(Op::Compare(_) | Op::And | Op::Or | Op::Not | Op::IsNull, _) => Some(true),
-            Node::Apply(Op::If, operands) => self.is_condition(operands[1]),
-            Node::Apply(Op::Coalesce, operands) => self.is_condition(operands[0]),
+            Node::Apply(op, operands) => choices(*op, operands)
+                .map_or(Some(false), |choices| choices.iter().find_map(|&id| self.is_condition(id))),
             Node::Null | Node::Sql { .. } | Node::Column(_) => None,
             _ => Some(false),
         }
+    }
+}
+
+/// For an operator whose value is that of one of its operands, those operands.
+fn choices(op: Op, operands: &[NodeId]) -> Option<&[NodeId]> {
+    match op {
+        Op::If => Some(&operands[1..]),
+        Op::Coalesce | Op::Greatest | Op::Least => Some(operands),
+        _ => None,
     }
 }

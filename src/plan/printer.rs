@@ -38,6 +38,7 @@ pub struct Printer<'a> {
 impl<'a> Printer<'a> {
     pub fn new(graph: &'a Graph, cube: &'a Cube, roots: &[NodeId]) -> Self {
         let nodes = graph.reach(roots.iter().copied());
+        let precisions = graph.precisions(roots.iter().copied(), |_| 0);
         let mut uses = roots.iter().copied().counts();
         for &id in &nodes {
             let repeats = matches!(
@@ -47,8 +48,12 @@ impl<'a> Printer<'a> {
             for &operand in graph[id].operands() {
                 *uses.entry(operand).or_default() += 1 + usize::from(repeats);
             }
+            if let Node::Apply(Op::Divide, operands) = &graph[id]
+                && precisions[&operands[1]] == Precision::Rounded
+            {
+                *uses.entry(operands[1]).or_default() += 1;
+            }
         }
-        let precisions = graph.precisions(roots.iter().copied(), |_| 0);
         let mut printer = Self { graph, cube, precisions, texts: HashMap::new(), layers: Vec::new() };
         let (mut depths, mut named) = (HashMap::new(), 0);
         for id in nodes {
@@ -95,6 +100,10 @@ impl<'a> Printer<'a> {
         }
     }
 
+    fn settled_number(&self, id: NodeId) -> String {
+        if self.graph.is_condition(id).is_some() { self.settled(id) } else { self.numeric(id) }
+    }
+
     fn print(&self, node: &Node) -> String {
         match node {
             Node::Null => "null".to_owned(),
@@ -122,21 +131,34 @@ impl<'a> Printer<'a> {
             }
             Node::Rank(of) => {
                 let is_ranked = format!("has_facts and {} is not null", self.numeric(*of));
-                let order = if self.graph.is_condition(*of).is_some() {
-                    self.settled(*of)
-                } else {
-                    self.numeric(*of)
-                };
+                let order = self.settled_number(*of);
                 let rank = format!(
                     "rank() over (partition by day, grouping_set, {is_ranked} order by {order} desc)"
                 );
                 format!("case when {is_ranked} then {rank}::numeric end")
             }
-            Node::Sql { pieces, operands, .. } => {
+            Node::Sql { pieces, operands, windowed } => {
+                let pieces: Vec<_> = pieces
+                    .iter()
+                    .map(|piece| if *windowed { self.apart_from_hidden_total(piece) } else { piece.clone() })
+                    .collect();
                 let operands = operands.iter().map(|operand| &self.texts[operand]);
                 format!("({})", pieces.iter().interleave(operands).format(""))
             }
         }
+    }
+
+    /// A grand total that is not published is among the rows only when some other key needs it, so a
+    /// user's own window must not see it.
+    fn apart_from_hidden_total(&self, sql: &str) -> String {
+        let total = GroupingSet::total(self.cube.list.slots.len());
+        let Some((call, window)) =
+            sql.rsplit_once(" OVER (").filter(|_| self.cube.list.check(total).is_err())
+        else {
+            return sql.to_owned();
+        };
+        let (comma, rest) = window.strip_prefix("PARTITION BY ").map_or(("", window), |rest| (",", rest));
+        format!("{call} OVER (PARTITION BY grouping_set = {}{comma} {rest}", total.0)
     }
 
     fn window(&self, of: &str, fold: Fold, span: Span) -> String {
@@ -170,12 +192,19 @@ impl<'a> Printer<'a> {
             if self.graph[operands[index]] == Node::Null { numeric(index) } else { text(index).clone() }
         };
         let settled = |index: usize| self.settled(operands[index]);
-        let number = || if self.graph.is_condition(operands[0]).is_some() { settled(0) } else { numeric(0) };
+        let number = |index: usize| self.settled_number(operands[index]);
         let call = |name: &str| format!("{name}({})", (0..operands.len()).map(text).format(", "));
         match op {
             Op::Add => format!("({} + {})", term(0), term(1)),
             Op::Subtract => format!("({} - {})", term(0), term(1)),
             Op::Multiply => format!("({} * {})", term(0), term(1)),
+            // Quotients that cancel leave a trace in the last places, which must count as 0.
+            Op::Divide if self.precision(operands[1]) == Precision::Rounded => format!(
+                "(({} + {FORTY_PLACES}) / case when {} <> 0 then {} end)",
+                numeric(0),
+                number(1),
+                numeric(1)
+            ),
             Op::Divide => format!("(({} + {FORTY_PLACES}) / nullif({}, 0))", numeric(0), numeric(1)),
             Op::Compare(comparison) => format!("({} {} {})", settled(0), comparison.symbol(), settled(1)),
             Op::And => format!("({} and {})", text(0), text(1)),
@@ -187,12 +216,14 @@ impl<'a> Printer<'a> {
             Op::Greatest => call("greatest"),
             Op::Least => call("least"),
             Op::Abs => format!("abs({})", numeric(0)),
-            Op::Sign => format!("sign({})", number()),
-            Op::Round(Rounding::Nearest, places) => format!("round({}, {places})", number()),
-            Op::Round(Rounding::TowardZero, places) => format!("trunc({}, {places})", number()),
-            Op::Round(Rounding::Down, _) => format!("floor({})", number()),
-            Op::Round(Rounding::Up, _) => format!("ceil({})", number()),
-            Op::Sqrt => format!("sqrt(case when {0} >= 0 then {0} + {FORTY_PLACES} end)", numeric(0)),
+            Op::Sign => format!("sign({})", number(0)),
+            Op::Round(Rounding::Nearest, places) => format!("round({}, {places})", number(0)),
+            Op::Round(Rounding::TowardZero, places) => format!("trunc({}, {places})", number(0)),
+            Op::Round(Rounding::Down, _) => format!("floor({})", number(0)),
+            Op::Round(Rounding::Up, _) => format!("ceil({})", number(0)),
+            Op::Sqrt => {
+                format!("sqrt(case when {} >= 0 then abs({}) + {FORTY_PLACES} end)", number(0), numeric(0))
+            }
         }
     }
 }

@@ -25,7 +25,8 @@ pub struct Program<'a> {
     window_starts: HashMap<Span, Vec<usize>>,
     /// The nodes that other nodes read.
     consumed: HashSet<NodeId>,
-    /// The approximations whose last digits could change a result: they are compared, rounded or multiplied.
+    /// The approximations whose last digits could change a result: they are compared, rounded, multiplied
+    /// or part of a divisor.
     delicate: HashSet<NodeId>,
 }
 
@@ -43,6 +44,11 @@ impl<'a> Program<'a> {
             }
             node => matches!(node, Node::Rank(_) | Node::Apply(Op::Compare(_) | Op::Round(..) | Op::Sign, _)),
         };
+        // A divisor that is worked out from approximations may be what is left when they cancel.
+        let divisors = nodes.iter().filter_map(|&id| match &graph[id] {
+            Node::Apply(Op::Divide, operands) => Some(operands[1]).filter(|id| !is_approximate(id)),
+            _ => None,
+        });
         let spans = nodes
             .iter()
             .filter_map(|&id| if let Node::Window { span, .. } = graph[id] { Some(span) } else { None });
@@ -54,7 +60,7 @@ impl<'a> Program<'a> {
             window_starts: spans.map(starts).collect(),
             consumed: nodes.iter().flat_map(|&id| graph[id].operands()).copied().collect(),
             delicate: graph
-                .reach(nodes.iter().copied().filter(is_sensitive))
+                .reach(nodes.iter().copied().filter(is_sensitive).chain(divisors))
                 .into_iter()
                 .filter(is_approximate)
                 .collect(),
@@ -73,6 +79,15 @@ impl<'a> Program<'a> {
         } else {
             Some(Cow::Borrowed(column))
         }
+    }
+
+    /// With every digit, but 0 wherever it settles to 0.
+    fn divisor<'c, I: Int>(&self, column: &'c Column<I>) -> Option<Cow<'c, Column<I>>> {
+        let Cow::Owned(settled) = self.settled(column)? else { return Some(Cow::Borrowed(column)) };
+        let mut divisor = column.clone();
+        let values = divisor.numerators.iter_mut().zip(&settled.numerators);
+        values.filter(|(_, settled)| settled.is_zero()).for_each(|(value, _)| *value = I::zero());
+        Some(Cow::Owned(divisor))
     }
 
     /// What one series has to work out for these nodes. Totals and ranks are known beforehand.
@@ -134,15 +149,12 @@ impl<'a, I: Int> Evaluator<'a, I> {
                 }
                 Node::Part(part) => self.part(stage.cube.position(*part), leaves)?,
                 Node::Apply(op, operands) => {
-                    let decides = matches!(op, Op::Compare(_) | Op::Round(..) | Op::Sign);
-                    let operand = |id| {
-                        if decides {
-                            self.program.settled(&columns[id])
-                        } else {
-                            Some(Cow::Borrowed(&*columns[id]))
-                        }
+                    let operand = |(position, id)| match (op, position) {
+                        (Op::Compare(_) | Op::Round(..) | Op::Sign, _) => self.program.settled(&columns[id]),
+                        (Op::Divide, 1) => self.program.divisor(&columns[id]),
+                        _ => Some(Cow::Borrowed(&*columns[id])),
                     };
-                    let operands: Vec<_> = operands.iter().map(operand).collect::<Option<_>>()?;
+                    let operands: Vec<_> = operands.iter().enumerate().map(operand).collect::<Option<_>>()?;
                     let operands: Vec<_> = operands.iter().map(|operand| &**operand).collect();
                     operators::apply(*op, &operands, !consumed.contains(&id))?
                 }
