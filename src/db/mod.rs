@@ -12,5 +12,5 @@ mod quote;
 pub use connect::Server;
 pub use error::{PlacedSql, describe};
 pub use inspect::{Column, columns, exists, find_column};
-pub use pool::{Connection, Database};
+pub use pool::{Connection, Database, session_settings};
 pub use quote::{Relation, check_name, identifier, literal};

@@ -16,6 +16,14 @@ use crate::diagnostic::{Context, Result, problem};
 /// that made nodes wait could deadlock, since a cube stage needs several at once.
 const POOL_SIZE: usize = 1024;
 
+/// A member is its text form, and a timestamp falls on its day, under these settings alone.
+pub fn session_settings(timezone: &str) -> String {
+    format!(
+        "set timezone = {};\nset datestyle = 'ISO, MDY';\nset intervalstyle = postgres;\nset extra_float_digits = 1;\n",
+        literal(timezone)
+    )
+}
+
 #[derive(Clone)]
 pub struct Database {
     pool: Pool,
@@ -34,11 +42,7 @@ struct Work {
 impl Database {
     /// Opens the first connection, so that a wrong address fails here.
     pub async fn open(server: Server, timezone: &str) -> Result<Self> {
-        // A member is its text form, and a timestamp falls on its day, under these settings alone.
-        let session: Arc<str> = Arc::from(format!(
-            "set timezone = {}; set datestyle = 'ISO, MDY'; set intervalstyle = postgres; set extra_float_digits = 1",
-            literal(timezone)
-        ));
+        let session: Arc<str> = session_settings(timezone).into();
         let prepare = Hook::async_fn(move |client, _| {
             let session = session.clone();
             Box::pin(async move { client.batch_execute(&session).await.map_err(HookError::Backend) })

@@ -7,7 +7,7 @@ use super::calendar::fixed_bounds;
 use super::printer::Printer;
 use super::{CalendarQuery, FactsQuery};
 use crate::calendar::DateRange;
-use crate::db::literal;
+use crate::db::session_settings;
 use crate::diagnostic::Result;
 use crate::expr::{CellColumn, Node, Precision};
 use crate::metrics::GroupingSet;
@@ -32,7 +32,7 @@ pub fn compile(stage: &Stage, project: &Project) -> Result<String> {
     let bounds = format!("select {first}, {last} from facts having count(*) > 0");
     let query = StageQuery { stage, facts: &facts, sets: &cube.list.sets()? };
     let sql = query.render(&stage.keys, None, &bounds, templates)?;
-    Ok(format!("set time zone {};\n\n{};\n", literal(&project.settings.timezone), sql.trim_end()))
+    Ok(format!("{}\n{};\n", session_settings(&project.settings.timezone), sql.trim_end()))
 }
 
 /// Changes whenever an edit of the project would change the stage's rows.
