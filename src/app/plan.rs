@@ -51,8 +51,8 @@ impl Plan {
                 .filters
                 .iter()
                 .for_each(|filter| print(format_args!("Only facts where {}", filter.describe())));
-            let sets = cube.list.sets().map_err(Mistakes::from)?;
             let layout = measure(cube, &project, session.as_ref()).await?;
+            let sets = cube.list.sets().map_err(Mistakes::from)?;
             let row = |set: &crate::metrics::GroupingSet| {
                 let mut groups = layout.iter().flat_map(|layout| &layout.groups);
                 let group = groups.find(|group| group.sets.iter().any(|(known, _)| known == set));

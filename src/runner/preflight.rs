@@ -13,7 +13,6 @@ impl<'a> Plan<'a> {
     pub fn new(project: &'a Project, selection: Selection, options: Options) -> Result<Self, Mistakes> {
         let (mut engines, mut mistakes) = (HashMap::new(), Mistakes::default());
         for (id, stage) in selection.iter().filter_map(|&id| Some((id, project.dag[id].stage()?))) {
-            mistakes.keep(stage.cube.list.sets());
             engines.extend(mistakes.keep(Engine::choose(stage, options.engine)).map(|engine| (id, engine)));
             let first = &stage.cube.name;
             if options.through.is_some() && !selection.contains(&project.dag.find(first)?) {
@@ -58,13 +57,11 @@ impl<'a> Plan<'a> {
     fn check_parents(&self, stage: &Stage, state: &State) -> Result<()> {
         let mut outdated = None;
         for earlier in std::iter::successors(stage.parent.as_deref(), |stage| stage.parent.as_deref()) {
+            if self.selection.contains(&self.project.dag.find(&earlier.name)?) {
+                break;
+            }
             let current = fingerprint(earlier, self.project)?;
-            if self.selection.contains(&self.project.dag.find(&earlier.name)?)
-                || state
-                    .published
-                    .get(&earlier.name)
-                    .is_some_and(|published| published.fingerprint == current)
-            {
+            if state.published.get(&earlier.name).is_some_and(|published| published.fingerprint == current) {
                 break;
             }
             outdated = Some(earlier);

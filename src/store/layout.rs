@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::Snapshot;
 use crate::diagnostic::wording::{count, number};
-use crate::diagnostic::{Result, problem};
+use crate::diagnostic::{Diagnostic, Result, problem};
 use crate::metrics::address::{SEPARATOR, encode, label, sentinel};
 use crate::metrics::{CubeList, GroupingSet};
 
@@ -90,7 +90,7 @@ impl Layout {
     pub fn new(snapshot: &Snapshot, list: &CubeList, keys: usize, max_rows: u64) -> Result<Self> {
         let (mut groups, mut known) = (Vec::<Group>::new(), HashMap::default());
         let (mut series, mut rows) = (0, 0);
-        for set in list.sets()? {
+        for set in list.sets().map_err(|refusal| blame_costliest(refusal, snapshot, list))? {
             let index = *known.entry(partition(snapshot, set)).or_insert_with_key(|series_of| {
                 groups.push(Group::new(series_of, snapshot));
                 groups.len() - 1
@@ -177,20 +177,25 @@ fn partition(snapshot: &Snapshot, set: GroupingSet) -> Vec<u32> {
     series_of
 }
 
-fn too_large(
-    limit: String,
-    or_else: &str,
-    snapshot: &Snapshot,
-    list: &CubeList,
-) -> crate::diagnostic::Diagnostic {
-    let refusal = problem!("the cube would have more than {limit}");
+fn too_large(limit: String, or_else: &str, snapshot: &Snapshot, list: &CubeList) -> Diagnostic {
+    let remedy = if list.slots.is_empty() {
+        "shorten its range with `start`"
+    } else {
+        "set its `include_in_cube` to false, filter it or give it a `parent`"
+    };
+    let refusal = problem!("the cube would have more than {limit}").help(format!("{remedy}{or_else}"));
+    blame_costliest(refusal, snapshot, list)
+}
+
+fn blame_costliest(refusal: Diagnostic, snapshot: &Snapshot, list: &CubeList) -> Diagnostic {
     let Some((dimension, members)) =
         list.slots.iter().zip(&snapshot.members).max_by_key(|(_, members)| members.len())
     else {
-        return refusal.help(format!("shorten its range with `start`{or_else}"));
+        return refusal;
     };
-    refusal
-        .at(&dimension.place)
-        .note(format!("`{}` costs most, with {}", dimension.name, count(members.len(), "member")))
-        .help(format!("set its `include_in_cube` to false, filter it or give it a `parent`{or_else}"))
+    refusal.at(&dimension.place).note(format!(
+        "`{}` costs most, with {}",
+        dimension.name,
+        count(members.len(), "member")
+    ))
 }
