@@ -49,7 +49,8 @@ impl Sql {
                     match (header.take(), std::mem::take(&mut rows), self.format) {
                         (Some(header), rows, Format::Table) => print(grid(&header, &rows)),
                         (Some(header), rows, Format::Csv) => {
-                            print(csv_text(&header, &rows).trim_end_matches('\n'))
+                            let text = csv_text(&header, &rows);
+                            print(text.strip_suffix('\n').unwrap_or(&text))
                         }
                         (None, ..) => tracing::info!("Done, {} changed", count(changed, "row")),
                     }

@@ -13,7 +13,10 @@ pub struct Server {
 
 impl Server {
     pub fn from_url(url: &str) -> Result<Self> {
-        let mut config: Config = url.parse().context("cannot read the database URL")?;
+        let mut config: Config = url
+            .parse()
+            .context("cannot read the database URL")
+            .map_err(|mistake| mistake.help("write it as postgresql://USER@HOST:PORT/DATABASE"))?;
         config.application_name("cube");
         Ok(Self { config, tls: NoTls })
     }

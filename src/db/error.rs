@@ -3,6 +3,8 @@
 use std::error::Error as _;
 use std::ops::Range;
 
+use sqlparser::dialect::PostgreSqlDialect;
+use sqlparser::tokenizer::{Token, Tokenizer};
 use tokio_postgres::Error;
 use tokio_postgres::error::{ErrorPosition, SqlState};
 
@@ -52,7 +54,7 @@ pub struct PlacedSql {
 impl PlacedSql {
     /// The same SQL inside a larger statement. A closing semicolon is dropped.
     pub fn wrap(&self, before: &str, after: &str) -> Self {
-        let body = self.text.trim_end().trim_end_matches(';');
+        let body = without_closing_semicolon(&self.text);
         let moved = |range: &Range<usize>| range.start + before.len()..range.end + before.len();
         Self {
             // The line break ends a comment on the last line.
@@ -81,5 +83,35 @@ impl PlacedSql {
             _ => self.place.clone(),
         };
         describe(error).at(&place)
+    }
+}
+
+/// Comments may follow the semicolon, and may hold semicolons of their own.
+fn without_closing_semicolon(sql: &str) -> &str {
+    let tokens = |text| Tokenizer::new(&PostgreSqlDialect {}, text).tokenize().ok();
+    let is_filler = |token: &Token| matches!(token, Token::SemiColon | Token::Whitespace(_));
+    // What sqlparser cannot read, PostgreSQL still may.
+    let is_code = |at: usize| match tokens(&sql[..=at]) {
+        Some(head) => head.last() == Some(&Token::SemiColon),
+        None => tokens(sql).is_none(),
+    };
+    let closes =
+        |&at: &usize| tokens(&sql[at..]).is_some_and(|rest| rest.iter().all(is_filler)) && is_code(at);
+    let end = sql.match_indices(';').map(|(at, _)| at).find(closes);
+    sql[..end.unwrap_or(sql.len())].trim_end()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_closing_semicolon;
+
+    #[test]
+    fn only_a_closing_semicolon_is_dropped() {
+        for closed in ["select 1;\n", "select 1 ; ;", "select 1; -- one; two", "select 1;\n/* ; */"] {
+            assert_eq!(without_closing_semicolon(closed), "select 1");
+        }
+        for whole in ["select ';-- no'", "select 1 -- one;", "select $$;--$$", "select 1; select 2"] {
+            assert_eq!(without_closing_semicolon(whole), whole);
+        }
     }
 }

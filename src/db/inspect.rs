@@ -1,5 +1,6 @@
 //! What the server's catalog says about a relation.
 
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 use tokio_postgres::{Client, GenericClient};
 
@@ -21,7 +22,13 @@ pub async fn exists(client: &Client, relation: &Relation) -> Result<bool> {
 pub async fn columns(client: &impl GenericClient, relation: &Relation) -> Result<Vec<Column>> {
     let sql = "select attname::text, format_type(atttypid, atttypmod) from pg_attribute
                where attrelid = $1::text::regclass and attnum > 0 and not attisdropped order by attnum";
-    let rows = client.query(sql, &[&relation.to_string()]).await?;
+    let rows = client.query(sql, &[&relation.to_string()]).await.map_err(|error| match error.code() {
+        Some(&SqlState::UNDEFINED_TABLE | &SqlState::INVALID_SCHEMA_NAME) => {
+            problem!("no table or view {} in the database", relation.plain())
+                .help("check its schema and its spelling; upper and lower case differ")
+        }
+        _ => error.into(),
+    })?;
     Ok(rows.iter().map(|row| Column { name: row.get(0), data_type: row.get(1) }).collect())
 }
 

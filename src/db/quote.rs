@@ -43,10 +43,17 @@ impl Relation {
         Self { schema: schema.into(), name: name.into() }
     }
 
-    /// Reads `table` or `schema.table`.
+    /// Reads `table` or `schema.table`. Each is taken as typed, and may be in double quotes.
     pub fn parse(text: &str, default_schema: &str) -> Self {
-        let (schema, name) = text.split_once('.').unwrap_or((default_schema, text));
-        Self::new(schema, name)
+        let unquoted = |name: &str| match name.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+            Some(inner) => inner.replace("\"\"", "\""),
+            None => name.to_owned(),
+        };
+        let is_outside_quotes = |&at: &usize| text[..at].matches('"').count().is_multiple_of(2);
+        match text.match_indices('.').map(|(at, _)| at).find(is_outside_quotes) {
+            Some(at) => Self::new(unquoted(&text[..at]), unquoted(&text[at + 1..])),
+            None => Self::new(default_schema, unquoted(text)),
+        }
     }
 
     /// The name for messages.

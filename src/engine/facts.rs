@@ -68,6 +68,7 @@ pub async fn read_facts(
         }
     }
     if let Some(part) = collector.not_finite {
+        let query = if through.is_none() { query.up_to_today() } else { query };
         return Err(not_finite(&cube.parts[part].1, &query, &client).await?);
     }
 

@@ -175,6 +175,11 @@ impl Gate {
                         .at(&place)
                         .help("name the date or timestamp column"));
                 }
+                if node.stage().is_some() && column.as_ref().is_some_and(|column| column != "date") {
+                    return Err(problem!("on a cube, `freshness` takes no `column`").at(&place).help(
+                        "it checks the date of the newest fact; gate the facts to check another column",
+                    ));
+                }
                 ("freshness", severity, Check::Freshness { column, max_age: file.parse(&max_age)? })
             }
             GateSpec::Contract(contract) => {

@@ -6,4 +6,4 @@ mod write;
 
 pub use infer::{ColumnType, infer_types, parse_flag};
 pub use read::Table;
-pub use write::{Cell, csv_text, grid};
+pub use write::{csv_cell, csv_text, grid};

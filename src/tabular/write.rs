@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use comfy_table::{CellAlignment, ContentArrangement, presets};
+use itertools::Itertools;
 
 use super::ColumnType;
 
@@ -30,18 +31,21 @@ fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
 }
 
+/// As in a seed, an empty cell is NULL and `""` is the empty string.
 pub fn csv_text(header: &[impl AsRef<str>], rows: &[Vec<Cell>]) -> String {
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    let mut write = |cells: &mut dyn Iterator<Item = &str>| {
-        writer
-            .write_record(cells.map(|cell| inert(cell).into_owned()))
-            .expect("rows are as wide as the header");
-    };
-    write(&mut header.iter().map(AsRef::as_ref));
-    for row in rows {
-        write(&mut row.iter().map(|cell| cell.as_deref().unwrap_or("")));
+    let cell = |text: &str| csv_cell(&inert(text));
+    let header = header.iter().map(|name| cell(name.as_ref())).join(",");
+    let rows =
+        rows.iter().map(|row| row.iter().map(|text| text.as_deref().map(cell).unwrap_or_default()).join(","));
+    [header].into_iter().chain(rows).map(|line| line + "\n").collect()
+}
+
+pub fn csv_cell(text: &str) -> String {
+    if text.is_empty() || text.contains([',', '"', '\n', '\r']) {
+        format!("\"{}\"", text.replace('"', "\"\""))
+    } else {
+        text.to_owned()
     }
-    String::from_utf8(writer.into_inner().expect("memory takes any write")).expect("cells are text")
 }
 
 /// Keeps a spreadsheet from running text as a formula.

@@ -16,6 +16,7 @@ use crate::diagnostic::{Context, Mistakes, Result, problem};
 use crate::expr::CellColumn;
 use crate::metrics::MAX_DIMENSIONS;
 use crate::runner::Stop;
+use crate::tabular::csv_cell;
 use crate::templates::Templates;
 
 /// The nodes that every new project has.
@@ -140,14 +141,11 @@ impl Init {
     }
 
     fn cube_list(&self) -> String {
-        let quote = |name: &String| {
-            if name.contains([',', '"']) {
-                format!("\"{}\"", name.replace('"', "\"\""))
-            } else {
-                name.clone()
-            }
-        };
-        let rows = self.dimensions.iter().map(quote).map(|name| format!("{name},{name},true,false,,,,\n"));
+        let rows = self
+            .dimensions
+            .iter()
+            .map(|name| csv_cell(name))
+            .map(|name| format!("{name},{name},true,false,,,,\n"));
         let header = "dimension_name,dimension_column,include_in_cube,is_required,parent,filter_values,exclude_values,max_cardinality\n";
         [header.to_owned()].into_iter().chain(rows).collect()
     }
