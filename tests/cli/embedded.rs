@@ -6,10 +6,11 @@ use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
-use std::{env, thread};
+use std::thread;
 
 use tempfile::TempDir;
+
+use crate::harness::{Outcome, eventually, isolated, psql};
 
 struct Project {
     dir: PathBuf,
@@ -52,7 +53,7 @@ impl Project {
         succeeds(&mut self.cube(arguments))
     }
 
-    fn refuses(&self, arguments: &[&str], expected: &str) -> String {
+    fn refuses(&self, arguments: &[&str], expected: &str) -> Outcome {
         fails(&mut self.cube(arguments), expected)
     }
 
@@ -97,42 +98,16 @@ impl Drop for Busy {
     }
 }
 
-fn isolated(program: &str) -> Command {
-    let mut command = Command::new(program);
-    for (name, _) in env::vars_os() {
-        if ["CUBE_", "PG", "DATABASE_URL"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
-            command.env_remove(name);
-        }
-    }
-    command.env("NO_PROXY", "127.0.0.1");
-    command
-}
-
+#[track_caller]
 fn succeeds(command: &mut Command) -> String {
-    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap().trim().to_owned()
+    Outcome::of(command).exits(0).stdout.trim().to_owned()
 }
 
-fn fails(command: &mut Command, expected: &str) -> String {
-    let output = command.output().unwrap();
-    let message = String::from_utf8_lossy(&output.stderr).into_owned();
-    assert!(!output.status.success() && message.contains(expected), "{command:?}: {message}");
-    message
-}
-
-fn psql(url: &str, statement: &str) -> Command {
-    let mut command = isolated("psql");
-    command.args(["--no-psqlrc", "--no-password", "-qAt", "--command", statement, url]);
-    command
-}
-
-fn eventually(condition: impl Fn() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(60);
-    while !condition() {
-        assert!(Instant::now() < deadline, "waited in vain");
-        thread::sleep(Duration::from_millis(10));
-    }
+#[track_caller]
+fn fails(command: &mut Command, expected: &str) -> Outcome {
+    let outcome = Outcome::of(command).says(expected);
+    assert_ne!(outcome.code, Some(0), "{outcome:?}");
+    outcome
 }
 
 fn set_mode(path: &Path, mode: u32) {
@@ -362,7 +337,6 @@ fn download_with_a_bad_checksum_is_refused() {
 fn install_command_is_printed_when_nothing_is_available() {
     let mut project = Project::new();
     project.hide_installed_binaries();
-    let message = project.refuses(&["db", "start"], "install it with `");
-    assert!(message.contains("cannot download PostgreSQL"), "{message}");
+    project.refuses(&["db", "start"], "install it with `").says("cannot download PostgreSQL");
     assert!(!project.dir.join(".cube/postgres").exists());
 }

@@ -59,6 +59,14 @@ pub fn isolated(program: &str) -> Command {
     for (name, _) in env::vars().filter(|(name, _)| name.starts_with("CUBE_") || name.starts_with("PG")) {
         command.env_remove(name);
     }
+    command.env("NO_PROXY", "127.0.0.1");
+    command
+}
+
+/// Prints rows as [`rows`] gives them.
+pub fn psql(url: &str, script: &str) -> Command {
+    let mut command = isolated("psql");
+    command.args(["--no-psqlrc", "--no-password", "-qAt", "--pset=null=NULL", "--command", script, url]);
     command
 }
 

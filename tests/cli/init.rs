@@ -1,0 +1,88 @@
+//! `cube init` writes a project that works as it is.
+
+use crate::harness::{Outcome, Project};
+
+/// Builds everything, and gives the keys that have rows.
+fn keys(project: &Project) -> Vec<String> {
+    project.url();
+    project.ok("run").says("target/reports/overview.html");
+    project.sql("select distinct metric_key collate \"C\" from metrics_daily order by 1")
+}
+
+#[test]
+fn file_gets_all_eight_suffixes_on_each_measure() {
+    let csv = "day,shop,item,sales,units\n2023-01-01,N,A,1.5,1\n2024-01-01,N,B,2,\n2024-01-01,,A,4,2\n";
+    let project = Project::init(csv, "shop,item", "sales,units");
+    assert_eq!(keys(&project).len(), 18);
+    assert_eq!(project.result("metrics_daily")["gates"][0]["message"], "18 keys with rows");
+    assert!(project.read("models/schema.yml").contains("at_least: 18"));
+    let yoy = "select dim_key, trim_scale(metric_value) from metrics_daily where metric_key = 'sales_yoy' and dim_value = ''";
+    assert_eq!(project.value(yoy), "dim_shop::dim_item|4.5");
+}
+
+#[test]
+fn one_day_of_facts_meets_its_floor() {
+    let project = Project::init("day,shop,sales,refunds\n2024-01-01,N,5,0\n", "shop", "sales,refunds");
+    assert_eq!(keys(&project).len(), 6 + 5);
+}
+
+#[test]
+fn odd_column_names_work() {
+    let project = Project::blank();
+    project.write(
+        "../2024 Sales (final).csv",
+        "Order's Date,\"Shop \"\"No\"\" #1\",select,{{ x }},Net Sales (€),net sales,date,order,order_ytd,2nd,null\n\
+         2024-01-01T23:00:00-05:00,N,a,b,1,2,3,4,5,6,7\n",
+    );
+    let measures = "Net Sales (€),net sales,date,order,order_ytd,2nd,null";
+    Outcome::of(project.command("init .").args([
+        "--from=../2024 Sales (final).csv",
+        "--date=Order's Date",
+        "--dimensions=Shop \"No\" #1,select,{{ x }}",
+        &format!("--measures={measures}"),
+    ]))
+    .exits(0);
+    assert_eq!(keys(&project).len(), 7 * 6);
+    assert_eq!(
+        project.value(
+            "select dim_key, date, sum(metric_value) from metrics_daily where cube_level = 3 group by 1, 2"
+        ),
+        "dim_Shop \"No\" #1::dim_select::dim_{{ x }}|2024-01-02|28"
+    );
+}
+
+#[test]
+fn existing_table_is_cubed_where_it_is() {
+    let (server, project) = (Project::new(), Project::blank());
+    server.sql(
+        "create schema erp;
+         create table erp.\"Orders\" (at timestamptz, shop integer, amount float8, paid money);
+         insert into erp.\"Orders\" values ('2024-01-01 12:00+00', 1, 0.1, 2), ('2024-01-02 12:00+00', 2, 0.2, 3)",
+    );
+    let cube = |arguments| Outcome::of(project.command(arguments).env("CUBE_DATABASE_URL", server.url()));
+    cube("init . --from erp.Ordrs --date at --dimensions shop --measures amount")
+        .exits(2)
+        .says("no table or view erp.Ordrs");
+    cube("init . --from erp.\"Orders\" --date at --dimensions shop --measures amount,paid").exits(0);
+    project.cube("run").exits(2).says("--database-url");
+    cube("run").exits(0);
+    let ytd = "select trim_scale(metric_value) from metrics_daily
+               where (date, dim_value) = ('2024-01-02', '') and metric_key like '%ytd' order by metric_key";
+    assert_eq!(server.sql(ytd), ["0.3", "5"]);
+}
+
+#[test]
+fn wrong_arguments_write_nothing() {
+    let project = Project::blank();
+    project.write("../facts.csv", "day,shop,sales\n2024-01-01,N,5\n");
+    let init = |columns: &str| project.cube(&format!("init . --from ../facts.csv {columns}"));
+    init("--date day --dimensions shpo --measures sales").exits(2).says("did you mean `shop`");
+    init("--date shop --dimensions shop --measures sales").exits(2).says("not dates");
+    init("--date day --dimensions shop --measures shop").exits(2).says("not numbers");
+    assert_eq!(project.dir.read_dir().unwrap().count(), 0);
+
+    project.write("cube.yml", "name: mine\n");
+    init("--date day --dimensions shop --measures sales").exits(2).says("exists already");
+    assert_eq!(project.dir.read_dir().unwrap().count(), 1);
+    assert_eq!(project.read("cube.yml"), "name: mine\n");
+}
