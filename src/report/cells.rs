@@ -60,8 +60,8 @@ impl Cells<'_> {
     }
 
     /// The percentage of a total.
-    pub fn share(&self, total: &History, date: Date) -> Number {
-        let total = total.get(self.measure.key(), date).filter(|_| self.measure.is_additive())?;
+    pub fn share(&self, total: Option<&BigDecimal>, date: Date) -> Number {
+        let total = total.filter(|_| self.measure.is_additive())?;
         percent(&self.exact(date)?, total)
     }
 

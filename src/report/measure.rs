@@ -1,6 +1,6 @@
 //! What may be done with a key's values: which add up, and how to recompute those that do not.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use bigdecimal::{BigDecimal, RoundingMode, Zero};
 use indexmap::{IndexMap, IndexSet};
@@ -9,15 +9,19 @@ use jiff::civil::Date;
 use super::fetch::History;
 use crate::calendar::DateRange;
 use crate::expr::{Fold, Graph, Node, NodeId, Op, Rounding};
+use crate::metrics::GroupingSet;
 use crate::project::Stage;
 
 /// What the rows of a plain table tell of one of its keys.
-#[derive(Clone, Copy)]
 pub struct Surveyed {
     /// The days on which the key is defined.
     pub range: DateRange,
     pub is_suffixed: bool,
     pub sums_agree: bool,
+    /// Those that hold the key on the report's days.
+    pub sets: Vec<GroupingSet>,
+    /// Those of the report's days on which any series has a row of it.
+    pub days: HashSet<Date>,
 }
 
 /// How the values of a node add up, from the weakest to the strongest.
@@ -35,6 +39,8 @@ pub struct Measure<'a> {
     key: &'a str,
     sums: Sums,
     range: DateRange,
+    /// If given, the key is undefined on every other day.
+    days: Option<&'a HashSet<Date>>,
     definition: Option<Definition<'a>>,
 }
 
@@ -69,17 +75,25 @@ impl<'a> Measure<'a> {
                 }
             }
         }
-        Self { key, sums: sums[&root], range, definition: Some(Definition { graph, root, ingredients }) }
+        Self {
+            key,
+            sums: sums[&root],
+            range,
+            days: None,
+            definition: Some(Definition { graph, root, ingredients }),
+        }
     }
 
     /// `declared` is what the payload says, which overrules the rows.
-    pub fn of_plain_table(key: &'a str, surveyed: Surveyed, declared: Option<bool>) -> Self {
+    pub fn of_plain_table(key: &'a str, surveyed: &'a Surveyed, declared: Option<bool>) -> Self {
         let sums = match (declared.unwrap_or(surveyed.sums_agree), surveyed.is_suffixed) {
             (false, _) => Sums::Never,
             (true, true) => Sums::OverSeries,
             (true, false) => Sums::OverSeriesAndDays,
         };
-        Self { key, sums, range: surveyed.range, definition: None }
+        // Another tool may skip a day without facts, on which a year to date is not 0.
+        let days = surveyed.is_suffixed.then_some(&surveyed.days);
+        Self { key, sums, range: surveyed.range, days, definition: None }
     }
 
     pub fn key(&self) -> &'a str {
@@ -145,7 +159,7 @@ impl<'a> Measure<'a> {
     /// Whether an additive node is defined on a day, so that a missing row means 0.
     fn is_known(&self, node: Option<NodeId>, date: Date) -> bool {
         let Some((definition, id)) = self.definition.as_ref().zip(node) else {
-            return self.range.contains(date);
+            return self.range.contains(date) && self.days.is_none_or(|days| days.contains(&date));
         };
         match &definition.graph[id] {
             // A total of 0 leaves no row either, and the two cannot be told apart.

@@ -3,7 +3,7 @@
 //! It may have no index, so it is read twice at most: once to learn what it holds, and once to copy
 //! the report's keys and days into temporary tables shaped like those of a cube.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 use jiff::civil::Date;
@@ -17,7 +17,7 @@ use crate::db::{Relation, columns, find_column};
 use crate::diagnostic::wording::quoted;
 use crate::diagnostic::{Result, problem};
 use crate::metrics::GroupingSet;
-use crate::metrics::address::SEPARATOR;
+use crate::metrics::address::{SEPARATOR, dim_key, sentinel};
 use crate::project::report::Report;
 use crate::templates::Templates;
 
@@ -41,19 +41,22 @@ pub async fn open(
         table => report.table.to_string(),
         keys => wanted.unique().collect_vec(),
         ranges => ranges.map(|range| vec![range.first.to_string(), range.last.to_string()]).to_vec(),
-        slots => source.dimensions.len(),
+        sentinels => source.dimensions.iter().map(|name| sentinel(name)).collect_vec(),
         values => source.values.to_string(),
         series => source.series.to_string(),
     };
     client.batch_execute(&templates.render("sql/report_copy.sql", context.clone())?).await?;
+    check_slots(client, &source).await?;
 
     // A key is additive if each grouping set has the same sum, as that of a ratio does not.
     let mut sums: HashMap<String, Vec<f64>> = HashMap::new();
     for row in client.query(&templates.render("sql/report_sums.sql", context)?, &[]).await? {
         sums.entry(row.get("key")).or_default().push(row.get("sum"));
-        source.sets.push(GroupingSet(row.get::<_, i32>("grouping_set") as u32));
+        let surveyed = keys.get_mut(row.get::<_, &str>("key")).expect("the copy is of surveyed rows");
+        surveyed.sets.push(GroupingSet(row.get::<_, i32>("grouping_set") as u32));
+        surveyed.days.extend(row.get::<_, Vec<Date>>("days"));
     }
-    source.sets = source.sets.iter().copied().sorted().dedup().collect();
+    source.sets = keys.values().flat_map(|key| &key.sets).copied().sorted().dedup().collect();
     for (key, surveyed) in &mut keys {
         let agree = |(a, b): (&f64, &f64)| (a - b).abs() <= 1e-6 * a.abs().max(b.abs());
         surveyed.sums_agree = sums.get(key).is_some_and(|sums| sums.iter().tuple_windows().all(agree));
@@ -65,6 +68,21 @@ pub async fn open(
             .help("choose an earlier day with --as-of"));
     }
     Ok((source, keys))
+}
+
+/// A member with a bare `::` in it would shift the slots after it, and be shown as another member.
+async fn check_slots(client: &Transaction<'_>, source: &Source) -> Result<()> {
+    let sql = format!(
+        "select min(address) from {} where cardinality(string_to_array(address, '{SEPARATOR}')) <> {}",
+        source.series,
+        source.dimensions.len()
+    );
+    match client.query_one(&sql, &[]).await?.get::<_, Option<&str>>(0) {
+        None => Ok(()),
+        Some(address) => Err(problem!("{} has the address `{address}`", source.name)
+            .note(format!("its slots are not those of `{}`", dim_key(&source.dimensions)))
+            .help("give each address one slot for each dimension, and write a member's `:` as `%3A`")),
+    }
 }
 
 async fn survey(
@@ -113,7 +131,10 @@ async fn survey(
     let key = |row: &tokio_postgres::Row| {
         let is_suffixed = any_level && !row.get::<_, bool>("has_level");
         let range = if is_suffixed { range_of(row) } else { range };
-        (row.get("key"), Surveyed { range, is_suffixed, sums_agree: false })
+        (
+            row.get("key"),
+            Surveyed { range, is_suffixed, sums_agree: false, sets: Vec::new(), days: HashSet::new() },
+        )
     };
     let source = Source {
         name,

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::cells::{Cells, Number, Points};
 use super::fetch::{Fetcher, History, Series, Wanted};
 use super::measure::{Measure, Surveyed};
-use super::source::{Days, Source, comparisons, summaries};
+use super::source::{Days, Source, coarsest, comparisons, summaries};
 use crate::calendar::{DateRange, add_days};
 use crate::diagnostic::wording::count;
 use crate::diagnostic::{Result, problem};
@@ -62,24 +62,38 @@ impl<'a> Composer<'a, '_> {
         let (source, blocks) = (self.fetcher.source, &self.report.blocks);
         let patterns: Vec<_> = blocks.iter().map(|block| source.locate(block)).try_collect()?;
         let shared = blocks.iter().filter(|block| summaries(self.report, block).contains(&Summary::Share));
-        let keys: Vec<_> = shared.map(|block| block.key.clone()).unique().collect();
-        let mut total = History::default();
-        if !keys.is_empty() {
-            let day = DateRange { first: self.days.day(), last: self.days.day() };
-            total = self.fetcher.sum(&source.everything(), &vec![(keys, day)]).await?;
+        let keys = shared.map(|block| &block.key).unique().collect_vec();
+        let mut totals = HashMap::new();
+        for key in keys {
+            totals.insert(key, self.total(key).await?);
         }
         let mut sections = Vec::new();
         for (block, pattern) in blocks.iter().zip(&patterns) {
-            sections.push(self.section(block, pattern, &total).await?);
+            let total = totals.get(&block.key).and_then(Option::as_ref);
+            sections.push(self.section(block, pattern, total).await?);
         }
         Ok(sections)
     }
 
-    async fn section(&self, block: &'a Block, pattern: &Pattern, total: &History) -> Result<Section<'a>> {
+    /// The grand total on the report's day or, where that is not published, the sum of series that make it up.
+    async fn total(&self, key: &str) -> Result<Number> {
+        let (source, day) = (self.fetcher.source, self.days.day());
+        let sets = self.surveyed.get(key).map_or(&source.sets, |surveyed| &surveyed.sets);
+        let everything = coarsest(sets, &Pattern(vec![Slot::RolledUp; source.dimensions.len()]));
+        let wanted = vec![(vec![key.to_owned()], DateRange { first: day, last: day })];
+        Ok(self.fetcher.sum(&everything, &wanted).await?.get(key, day).cloned())
+    }
+
+    async fn section(
+        &self,
+        block: &'a Block,
+        pattern: &Pattern,
+        total: Option<&BigDecimal>,
+    ) -> Result<Section<'a>> {
         let (fetcher, source) = (&self.fetcher, self.fetcher.source);
         let measure = match &self.report.stage {
             Some(stage) => Measure::of_stage(&block.key, stage, &source.keys, source.range),
-            None => Measure::of_plain_table(&block.key, self.surveyed[&block.key], block.additive),
+            None => Measure::of_plain_table(&block.key, &self.surveyed[&block.key], block.additive),
         };
         let (series, is_cut) = fetcher.pick(block, pattern, self.days.shown, measure.is_additive()).await?;
         let has_other = is_cut && block.show_other && block.label.is_none();
@@ -98,7 +112,9 @@ impl<'a> Composer<'a, '_> {
         }
         let mut rest = None;
         if has_other {
-            let mut all = fetcher.sum(&source.coarsest(pattern), &wanted).await?;
+            // A plain table need not hold each key in each grouping set.
+            let whole = if self.report.stage.is_some() { &coarsest(&source.sets, pattern) } else { pattern };
+            let mut all = fetcher.sum(whole, &wanted).await?;
             histories.iter().for_each(|shown| all.subtract(shown));
             rest = Some(all);
         }
@@ -162,7 +178,7 @@ impl<'a> Composer<'a, '_> {
         label: String,
         series: Option<Series>,
         cells: &Cells,
-        total: &History,
+        total: Option<&BigDecimal>,
     ) -> Row {
         let (Days { shown, trend, .. }, day) = (self.days, self.days.day());
         let columns = summaries(self.report, block);

@@ -80,26 +80,20 @@ impl Source {
         }
         Ok(pattern)
     }
+}
 
-    /// The fewest series that cover the same facts as a pattern.
-    pub fn coarsest(&self, pattern: &Pattern) -> Pattern {
-        let pinned = |slot: &usize| matches!(pattern.0[*slot], Slot::Members(_));
-        let slots = 0..pattern.0.len();
-        let fits = |set: &&GroupingSet| slots.clone().filter(pinned).all(|slot| set.keeps(slot));
-        let set =
-            self.sets.iter().filter(fits).max_by_key(|set| set.level()).copied().unwrap_or(pattern.set());
-        let slot = |slot| match set.keeps(slot) {
-            true if pinned(&slot) => pattern.0[slot].clone(),
-            true => Slot::Any,
-            false => Slot::RolledUp,
-        };
-        Pattern(slots.map(slot).collect())
-    }
-
-    /// The grand total or, where that is not published, series that add up to it.
-    pub fn everything(&self) -> Pattern {
-        self.coarsest(&Pattern(vec![Slot::RolledUp; self.dimensions.len()]))
-    }
+/// The fewest series of these grouping sets that cover the same facts as a pattern.
+pub fn coarsest(sets: &[GroupingSet], pattern: &Pattern) -> Pattern {
+    let pinned = |slot: &usize| matches!(pattern.0[*slot], Slot::Members(_));
+    let slots = 0..pattern.0.len();
+    let fits = |set: &&GroupingSet| slots.clone().filter(pinned).all(|slot| set.keeps(slot));
+    let set = sets.iter().filter(fits).max_by_key(|set| set.level()).copied().unwrap_or(pattern.set());
+    let slot = |slot| match set.keeps(slot) {
+        true if pinned(&slot) => pattern.0[slot].clone(),
+        true => Slot::Any,
+        false => Slot::RolledUp,
+    };
+    Pattern(slots.map(slot).collect())
 }
 
 /// The days that a report is about, none of them before the table begins.

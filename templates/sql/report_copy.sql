@@ -7,15 +7,15 @@ select date::date as date,
        metric_value::numeric as metric_value
 from {{ table }}
 where metric_key in ({{ keys | map("literal") | join(", ") }})
-  and (dim_key_grouping, metric_value) is not null
+  and (dim_key, dim_key_grouping, metric_value) is not null
   and ({% for first, last in ranges %}{{ " or " if not loop.first else "" }}date >= date {{ first | literal }} and date < date {{ last | literal }} + 1{% endfor %});
 
 create temporary table {{ series }} on commit drop as
 select dim_key_grouping as address,
        min(dim_value) as label,
        0
-{% for slot in range(slots) %}
-       + {{ 2 ** slot }} * starts_with(split_part(dim_key_grouping, '::', {{ slot + 1 }}), 'dim_')::int
+{% for sentinel in sentinels %}
+       + {{ 2 ** loop.index0 }} * (split_part(dim_key_grouping, '::', {{ loop.index }}) = {{ sentinel | literal }})::int
 {% endfor %}
        as grouping_set
 from {{ values }}

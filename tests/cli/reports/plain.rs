@@ -70,3 +70,31 @@ fn another_tools_table_needs_no_model_and_no_registry() {
         refuses("metric_key: calls, by: [shift]", expected);
     }
 }
+
+#[test]
+fn keys_need_not_fill_every_grouping_set_or_day() {
+    let shop = Shop::new();
+    shop.sql(
+        "create table theirs as
+         select date '2024-05-01' + day as date, 'dim_dish' as dim_key, dish as dim_key_grouping, dish as dim_value,
+                metric_key, metric_value, cube_level
+         from (values (2, 'soup', 'orders', 6, 0), (2, 'dim_sum', 'orders', 3, 0), (2, 'tea', 'orders', 1, 0),
+                      (0, 'dim_dish', 'guests', 4, 1), (2, 'dim_dish', 'guests', 5, 1),
+                      (0, 'dim_dish', 'guests_ytd', 4, null), (2, 'dim_dish', 'guests_ytd', 9, null))
+              as facts (day, dish, metric_key, metric_value, cube_level)",
+    );
+    let payload = "
+query: {table: theirs}
+summary_columns: [share]
+metric_template: [{metric_key: orders, by: [dish], limit: 2}, {metric_key: guests}, {metric_key: guests_ytd}]
+";
+    let report = shop.data(payload, "");
+    assert_eq!(labels(&report, 0), ["soup", "dim_sum", "Other"]);
+    assert_eq!(rows(&report, 0)[2]["values"], json!([0, 0, 1]));
+    assert_eq!(rows(&report, 0)[0]["summaries"]["share_pct"], 60);
+    assert_eq!(rows(&report, 1)[0]["values"], json!([4, 0, 5]));
+    assert_eq!(rows(&report, 2)[0]["values"], json!([4, null, 9]));
+
+    shop.sql("update theirs set dim_key_grouping = 'soup::cold' where dim_value = 'tea'");
+    shop.report(payload, "").exits(1).says("the address `soup::cold`").says("%3A");
+}
