@@ -86,6 +86,13 @@ impl Render {
             return Ok(());
         }
         let entries = catalog::list(&session.store, self.name.as_deref(), LISTED).await?;
+        if let Some(name) = self.name.as_ref().filter(|_| entries.is_empty()) {
+            let saved = catalog::list(&session.store, None, 1).await?;
+            return Err(problem!("the catalog has no page of `{name}`")
+                .help("`cube report --list` shows what it has")
+                .suggest(name, saved.iter().map(|entry| &entry.name))
+                .into());
+        }
         let rows = entries.into_iter().map(|entry| {
             let (as_of, rendered_at) = (entry.as_of.to_string(), format!("{:.0}", entry.rendered_at));
             [entry.id.to_string(), entry.folder, entry.name, entry.title, as_of, rendered_at]

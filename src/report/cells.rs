@@ -35,10 +35,11 @@ impl Cells<'_> {
     /// The change since an earlier day, in percent of that day's absolute value.
     pub fn change(&self, variance: Variance, date: Date) -> Number {
         let value = self.exact(date)?;
-        let earlier = if self.published.contains(&variance) && (self.measure.is_additive() || !self.is_sum) {
-            &value - self.history.get(&variance.key(self.measure.key()), date)?
-        } else {
-            self.exact(variance.step().apply(date))?
+        let is_usable = self.published.contains(&variance) && (self.measure.is_additive() || !self.is_sum);
+        // A difference of 0 has no row on a day without facts.
+        let earlier = match self.history.get(&variance.key(self.measure.key()), date).filter(|_| is_usable) {
+            Some(difference) => &value - difference,
+            None => self.exact(variance.step().apply(date))?,
         };
         percent(&(value - &earlier), &earlier.abs())
     }

@@ -69,17 +69,25 @@ pub struct Fetcher<'a> {
 
 impl Fetcher<'_> {
     /// The series that a block shows, in order, and whether its limit left any out.
+    ///
+    /// Given `live`, it passes over those with none of these rows, and so may find none.
     pub async fn pick(
         &self,
         block: &Block,
         pattern: &Pattern,
         days: DateRange,
         missing_is_zero: bool,
+        live: Option<&Wanted>,
     ) -> Result<(Vec<Series>, bool)> {
         let mut bound = Bound::default();
         let mut condition = self.condition(pattern, &mut bound);
         if let Some(label) = &block.label {
             condition += &format!(" and label = {}", bound.add(label.clone(), Type::TEXT));
+        }
+        if let Some(wanted) = live {
+            let rows = self.rows(&self.addresses(&condition), wanted, &mut bound);
+            condition +=
+                &format!(" and address = any(array(select distinct dim_key_grouping from ({rows}) as live))");
         }
         let ranking = (block.sort_order == SortOrder::Value).then(|| {
             context! {
@@ -94,14 +102,19 @@ impl Fetcher<'_> {
             condition, ranking, limit => bound.add(block.limit.map(i64::from), Type::INT8),
         };
         let rows = bound.query(self.client, &self.templates.render("sql/report_pick.sql", context)?).await?;
-        // One listed member that matches would hide another that is mistyped.
-        let has_list = pattern.0.iter().any(|slot| matches!(slot, Slot::Members(list) if list.len() > 1));
-        if rows.is_empty() || has_list {
-            self.check_members(pattern).await.map_err(|mistake| mistake.at(&block.address_place))?;
-        }
-        let matched: i64 = rows.first().ok_or_else(|| self.no_series(block))?.get("matched");
+        let matched = rows.first().map_or(0, |row| row.get::<_, i64>("matched"));
         let series = rows.iter().map(|row| Series { address: row.get("address"), label: row.get("label") });
         Ok((series.collect(), matched as usize > rows.len()))
+    }
+
+    /// Fails, with the cause, if a block found no series or names a member that the table lacks.
+    pub async fn check_found(&self, block: &Block, pattern: &Pattern, found: &[Series]) -> Result<()> {
+        // One listed member that matches would hide another that is mistyped.
+        let has_list = pattern.0.iter().any(|slot| matches!(slot, Slot::Members(list) if list.len() > 1));
+        if found.is_empty() || has_list {
+            self.check_members(pattern).await.map_err(|mistake| mistake.at(&block.address_place))?;
+        }
+        if found.is_empty() { Err(self.no_series(block)) } else { Ok(()) }
     }
 
     /// One history for each of the series.
@@ -133,7 +146,7 @@ impl Fetcher<'_> {
     pub async fn sum(&self, pattern: &Pattern, wanted: &Wanted) -> Result<History> {
         let mut bound = Bound::default();
         let condition = self.condition(pattern, &mut bound);
-        let among = format!("array(select address from {} where {condition})", self.source.series);
+        let among = self.addresses(&condition);
         let sql = format!(
             "select metric_key, date, sum(metric_value) as value from ({}) as wanted group by 1, 2",
             self.rows(&among, wanted, &mut bound)
@@ -143,6 +156,10 @@ impl Fetcher<'_> {
             history.insert(&row)?;
         }
         Ok(history)
+    }
+
+    fn addresses(&self, condition: &str) -> String {
+        format!("array(select address from {} where {condition})", self.source.series)
     }
 
     /// Each branch has a list of addresses, a list of keys and a range, which the indexes serve.

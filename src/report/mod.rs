@@ -118,5 +118,6 @@ async fn compose<'a>(
     let fetcher = Fetcher { client: &client, templates, source: &source };
     let sections = Composer { report, fetcher, days, surveyed: &surveyed }.sections().await?;
     client.rollback().await?;
+    warnings.extend(sections.iter().filter_map(|section| section.blank_warning(days, &source)));
     Ok(Sheet { report, source, days, sections, warnings })
 }

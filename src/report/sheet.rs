@@ -95,10 +95,20 @@ impl<'a> Composer<'a, '_> {
             Some(stage) => Measure::of_stage(&block.key, stage, &source.keys, source.range),
             None => Measure::of_plain_table(&block.key, &self.surveyed[&block.key], block.additive),
         };
-        let (series, is_cut) = fetcher.pick(block, pattern, self.days.shown, measure.is_additive()).await?;
-        let has_other = is_cut && block.show_other && block.label.is_none();
+        let pick = |live| fetcher.pick(block, pattern, self.days.shown, measure.is_additive(), live);
+        let (mut series, is_cut) = pick(None).await?;
+        fetcher.check_found(block, pattern, &series).await?;
+        let mut has_other = is_cut && block.show_other && block.label.is_none();
         let (wanted, published) = self.wanted(block, &measure, has_other);
-        let histories = fetcher.histories(&series, &wanted).await?;
+        let mut histories = fetcher.histories(&series, &wanted).await?;
+        // Telling which series are live reads them all, so it waits until one that is not has taken a place.
+        if is_cut && pattern.0.contains(&Slot::Any) && histories.iter().any(History::is_empty) {
+            let (live, is_cut) = pick(Some(&wanted)).await?;
+            if !live.is_empty() {
+                histories = fetcher.histories(&live, &wanted).await?;
+                (series, has_other) = (live, has_other && is_cut);
+            }
+        }
         let any_rows = histories.iter().any(|history| !history.is_empty());
         if !any_rows && self.report.stage.is_none() {
             return Err(problem!(
@@ -209,6 +219,24 @@ impl<'a> Composer<'a, '_> {
 }
 
 impl Section<'_> {
+    /// Says why, if the block shows no number at all.
+    pub fn blank_warning(&self, days: Days, source: &Source) -> Option<String> {
+        let is_blank = |row: &Row| match self.block.chart {
+            None => row.values.iter().all(Option::is_none),
+            Some(Chart::Line) => row.trend.iter().all(|(_, value)| value.is_none()),
+            Some(Chart::Bar | Chart::Card) => matches!(row.values.last(), Some(None)),
+        };
+        self.rows.iter().all(is_blank).then(|| {
+            format!(
+                "“{}” is blank: {} is undefined there on {}, or needs days before the first, {}.",
+                self.block.title,
+                self.block.key,
+                days.day(),
+                source.range.first
+            )
+        })
+    }
+
     /// How a summary column of this section is written.
     pub fn summary_format(&self, summary: Summary) -> NumberFormat {
         match summary {

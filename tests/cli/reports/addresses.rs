@@ -112,3 +112,24 @@ metric_template:
     assert_eq!([0, 1, 3].map(|block| rows(&report, block)[0]["dim_value"].clone()), ["007", "NO", "*"]);
     assert_eq!(labels(&report, 2), ["007", "(null)", "NO"]);
 }
+
+#[test]
+fn a_member_that_is_long_gone_takes_no_place_under_a_limit() {
+    let shop = Shop::with_facts(
+        "select day::date, product, revenue from (values
+         ('2024-01-01', 'a', 9), ('2024-09-01', 'b', 5), ('2024-09-01', 'c', -2), ('2024-09-01', 'd', -3))
+         as facts (day, product, revenue)",
+    );
+    let payload = "
+query: {table: metrics}
+metric_template:
+  - {metric_key: revenue, by: [product], limit: 2}
+  - {metric_key: revenue, by: [product], limit: 1, sort_order: key}
+  - {metric_key: revenue, by: [product], limit: 3}
+";
+    let report = shop.data(payload, "");
+    assert_eq!(labels(&report, 0), ["b", "c", "Other"]);
+    assert_eq!(rows(&report, 0)[2]["values"][3], -3);
+    assert_eq!(labels(&report, 1), ["b", "Other"]);
+    assert_eq!(labels(&report, 2), ["b", "c", "d"]);
+}

@@ -116,6 +116,7 @@ fn pages_are_added_to_the_catalog_and_to_the_output_table() {
     let newest: Vec<_> = listed.lines().nth(1).unwrap().split_whitespace().collect();
     assert_eq!((listed.lines().count(), newest[0], newest[4]), (3, "3", "2024-01-31"));
     assert_eq!(shop.ok("report --saved 3").stdout, shop.read("target/reports/test.html"));
+    shop.cube("report --list tset").exits(1).says("did you mean `test`?");
     shop.cube("report --saved 4").exits(1).says("no page 4");
 
     shop.sql("create table customers as select 'Ada' as name");

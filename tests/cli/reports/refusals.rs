@@ -123,3 +123,19 @@ fn a_report_is_of_the_last_complete_day() {
         &["(incomplete)", "its figures are incomplete"],
     );
 }
+
+#[test]
+fn a_blank_block_says_why_and_no_change_is_not_blank() {
+    let shop = Shop::with_facts(
+        "select date '2024-01-01' + days as day, 'a' as product, 5 as revenue from unnest(array[0, 2]) as days",
+    );
+    let payload = with_block("metric_key: revenue_yoy, display_name: Growth");
+    shop.report(&payload, "").exits(0).says("“Growth” is blank");
+    assert_says(&shop.read("target/reports/test.html"), &["role=\"alert\">“Growth” is blank", "2024-01-01"]);
+
+    shop.edit("models/metrics.sql", "revenue_ytd,", "revenue_ytd, {{ suffix('dod', ['revenue_ytd']) }},");
+    shop.ok("run");
+    let report = shop.data(&with_block("metric_key: revenue_ytd, variance_rows: [dod]"), "");
+    assert_eq!(super::rows(&report, 1)[0]["variances"]["dod_pct"], serde_json::json!([null, 0, 100]));
+    assert_eq!(report["warnings"], serde_json::json!([]));
+}
