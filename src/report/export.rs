@@ -65,7 +65,7 @@ pub fn csv(sheet: &Sheet) -> String {
     let record = |line: Line| {
         let block = line.section.block;
         let mut cells = vec![
-            Some(block.title.clone()),
+            Some(line.section.heading()),
             Some(line.row.label.clone()),
             line.row.series.as_ref().map(|series| series.address.clone()),
             Some(block.key.clone()),
@@ -105,6 +105,7 @@ struct Document<'a> {
 struct BlockData<'a> {
     title: &'a str,
     metric_key: &'a str,
+    filters: &'a [String],
     rows: Vec<RowData<'a>>,
 }
 
@@ -117,6 +118,7 @@ struct RowData<'a> {
     variances: IndexMap<String, Vec<Option<Exact<'a>>>>,
     summaries: IndexMap<String, Option<Exact<'a>>>,
     trend: IndexMap<Date, Option<Exact<'a>>>,
+    trend_days: usize,
 }
 
 impl<'a> RowData<'a> {
@@ -136,6 +138,7 @@ impl<'a> RowData<'a> {
                 .map(|&of| (column_name(of), row.summaries.get(&of).map(Exact)))
                 .collect(),
             trend: row.trend.iter().map(|(day, value)| (*day, exact(value))).collect(),
+            trend_days: row.trend_days(),
         }
     }
 }
@@ -143,9 +146,10 @@ impl<'a> RowData<'a> {
 pub fn json(sheet: &Sheet) -> String {
     let Sheet { report, source, days, warnings, .. } = sheet;
     let summaries = sheet.numeric_summaries();
-    let blocks = sheet.sections.iter().map(|Section { block, rows, .. }| BlockData {
+    let blocks = sheet.sections.iter().map(|Section { block, scope, rows, .. }| BlockData {
         title: &block.title,
         metric_key: &block.key,
+        filters: scope,
         rows: rows
             .iter()
             .map(|row| RowData::new(row, if block.chart.is_none() { &summaries } else { &[] }))

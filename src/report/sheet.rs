@@ -29,7 +29,7 @@ pub struct Section<'a> {
     pub block: &'a Block,
     /// Whether the rows are members under the block's title, rather than one row that bears it.
     pub is_list: bool,
-    /// The members that all rows share, such as `category: Audio`.
+    /// The members that the rows are confined to, such as `category: Audio`.
     pub scope: Vec<String>,
     pub format: NumberFormat,
     pub rows: Vec<Row>,
@@ -133,9 +133,14 @@ impl<'a> Composer<'a, '_> {
             |slot: &Slot| matches!(slot, Slot::Any) || matches!(slot, Slot::Members(list) if list.len() > 1);
         let open = pattern.0.iter().positions(is_open).collect_vec();
         let is_list = !open.is_empty() && block.label.is_none();
-        let scope = pattern.set().kept(pattern.0.len()).filter(|slot| !is_list || !open.contains(slot));
-        let scope =
-            scope.map(|slot| format!("{}: {}", source.dimensions[slot], label(&series[0].member(slot))));
+        let scope = pattern.set().kept(pattern.0.len()).filter_map(|slot| {
+            let members = match &pattern.0[slot] {
+                _ if !is_list => label(&series[0].member(slot)).to_owned(),
+                Slot::Members(members) => members.iter().map(label).join(", "),
+                Slot::Any | Slot::RolledUp => return None,
+            };
+            Some(format!("{}: {members}", source.dimensions[slot]))
+        });
         let scope = scope.collect();
 
         let cells = |history, is_sum| Cells { measure: &measure, history, is_sum, published: &published };
@@ -218,7 +223,25 @@ impl<'a> Composer<'a, '_> {
     }
 }
 
+impl Row {
+    /// How many days each point of the trend covers.
+    pub fn trend_days(&self) -> usize {
+        match self.trend[..] {
+            [(first, _), (last, _), ..] => DateRange { first, last }.len() - 1,
+            _ => 1,
+        }
+    }
+}
+
 impl Section<'_> {
+    /// The title with the scope, for formats that have one cell for both.
+    pub fn heading(&self) -> String {
+        match &self.scope[..] {
+            [] => self.block.title.clone(),
+            scope => format!("{} ({})", self.block.title, scope.join("; ")),
+        }
+    }
+
     /// Says why, if the block shows no number at all.
     pub fn blank_warning(&self, days: Days, source: &Source) -> Option<String> {
         let is_blank = |row: &Row| match self.block.chart {
@@ -229,7 +252,7 @@ impl Section<'_> {
         self.rows.iter().all(is_blank).then(|| {
             format!(
                 "“{}” is blank: {} is undefined there on {}, or needs days before the first, {}.",
-                self.block.title,
+                self.heading(),
                 self.block.key,
                 days.day(),
                 source.range.first

@@ -27,6 +27,7 @@ fn write_report(page: &mut Worksheet, sheet: &Sheet) -> Result {
     page.write_string_with_format(0, 0, &report.title, &Format::new().set_bold().set_font_size(16))?;
     let mut notes =
         vec![format!("As of {}. {} has data through {}.", days.day(), source.name, source.range.last)];
+    notes.extend(source.built_at.map(|time| format!("Built {}.", time.strftime("%Y-%m-%d %H:%M UTC"))));
     notes.extend(source.filters.iter().map(|filter| format!("Filter: {filter}")));
     notes.extend(sheet.warnings.iter().cloned());
     page.write_column(1, 0, &notes)?;
@@ -52,7 +53,7 @@ fn write_report(page: &mut Worksheet, sheet: &Sheet) -> Result {
         };
         let measure =
             variance.map_or_else(|| section.block.key.clone(), |of| format!("{} %", of.abbreviation()));
-        page.write_row_with_format(row, 0, [&section.block.title, &line.row.label, &measure], &look)?;
+        page.write_row_with_format(row, 0, [&section.heading(), &line.row.label, &measure], &look)?;
         let format = if variance.is_some() { change_format() } else { section.format.clone() };
         let values = line.values.iter().map(|value| (value.as_ref(), format.clone()));
         let summaries = summaries.iter().map(|&of| (line.summary(of), section.summary_format(of)));
@@ -70,18 +71,19 @@ fn write_trends(page: &mut Worksheet, sheet: &Sheet) -> Result {
     page.write_row_with_format(
         0,
         0,
-        ["Block", "Row", "Date", "Value"],
+        ["Block", "Row", "Date", "Value", "Days covered"],
         &heading_format(&sheet.report.style),
     )?;
     let mut rows = 1..;
     for Line { section, row: own, .. } in sheet.lines().filter(|line| line.variance.is_none()) {
         for ((day, value), row) in own.trend.iter().zip(&mut rows) {
-            page.write_row(row, 0, [&section.block.title, &own.label])?;
+            page.write_row(row, 0, [&section.heading(), &own.label])?;
             write_day(page, row, 2, *day, Format::new())?;
             write_number(page, row, 3, value.as_ref(), Format::new().set_num_format(code(&section.format)))?;
+            page.write_number(row, 4, own.trend_days() as f64)?;
         }
     }
-    page.set_column_range_width(0, 1, 30)?.set_column_range_width(2, 3, 16)?.set_freeze_panes(1, 0)?;
+    page.set_column_range_width(0, 1, 30)?.set_column_range_width(2, 4, 16)?.set_freeze_panes(1, 0)?;
     Ok(())
 }
 

@@ -124,3 +124,26 @@ fn pages_are_added_to_the_catalog_and_to_the_output_table() {
     assert_eq!(shop.value("select * from customers"), "Ada");
     assert_eq!(shop.value("select count(*) from public__cube.reports"), "3");
 }
+
+#[test]
+fn every_format_says_what_its_numbers_cover() {
+    let shop = Shop::built();
+    let payload = "
+query: {table: metrics}
+summary_columns: [trend]
+metric_template:
+  - {display_name: Sales, metric_key: revenue, where: {category: Audio, region: [Europe, Americas]}, limit: 1}
+  - {metric_key: revenue_ytd}
+";
+    let heading = "Sales (category: Audio; region: Europe, Americas)";
+    assert!(shop.page(payload, "").contains(">region: Europe, Americas<"));
+    assert_eq!(csv(&shop, payload)[2][..2], [heading, "Other"]);
+    assert_eq!(spreadsheet(&shop, payload, "Report").0[0][0], heading);
+    let (points, _) = spreadsheet(&shop, payload, "Trends");
+    assert_eq!(points[0][0], heading);
+    assert_eq!([&points[0][4], &points.last().unwrap()[4]], [&Data::Float(7.0), &Data::Float(1.0)]);
+
+    let report = shop.data(payload, "");
+    assert_eq!(report["blocks"][0]["filters"], json!(["category: Audio", "region: Europe, Americas"]));
+    assert_eq!([0, 1].map(|block| rows(&report, block)[0]["trend_days"].clone()), [7, 1]);
+}
