@@ -179,6 +179,8 @@ fn the_site_explains_what_it_cannot_show() {
     shows("/explore", 200, "Desk &#x2f; East");
     shows("/explore?key=amount_WoW", 400, "did you mean `amount_wow`?");
     shows("/explore?at=Desk", 400, "this address has 1 slot");
+    shows("/explore?by=regoin", 400, "did you mean `region`?");
+    shows("/explore?as_of=today", 400, "write one like 2024-06-30");
     shows("/reports/99", 404, "no such report");
 
     project.write("tests/never.sql", "select 1 from {{ ref('stage2') }} limit 1");
@@ -186,4 +188,13 @@ fn the_site_explains_what_it_cannot_show() {
     shows("/runs", 200, "never: 1 failing row");
     shows("/explore", 200, "The last build of stage2 failed");
     assert_eq!(site.get("/", "reports.example").0, 403);
+}
+
+#[test]
+fn the_explorer_opens_a_member_with_unprintable_characters() {
+    let project = Project::init(&FACTS.replace("Desk", "D\u{7f}\u{92}😀"), "product,region", "amount");
+    project.ok("run");
+    let path = "/explore?at=D%7F%C2%92%F0%9F%98%80::dim_region";
+    let (status, page) = Listening::site(&project).get(path, "localhost");
+    assert!(status == 200 && page.contains("product: D\u{7f}\u{92}😀"), "{page}");
 }

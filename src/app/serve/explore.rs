@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use itertools::Itertools;
 use jiff::civil::Date;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Refusal, Site};
 use crate::diagnostic::{Context, Mistakes, Result, SourceFile, problem};
@@ -31,6 +31,12 @@ pub struct View {
 
 fn refused(mistakes: impl Into<Mistakes>) -> Refusal {
     Refusal(StatusCode::BAD_REQUEST, mistakes.into())
+}
+
+/// Payloads are read as YAML, which refuses some characters that JSON leaves bare.
+fn as_yaml(payload: &Value) -> String {
+    let escape = |c: char| if c < '\x7f' { c.to_string() } else { format!("\\U{:08x}", c as u32) };
+    payload.to_string().chars().map(escape).collect()
 }
 
 impl Site {
@@ -72,6 +78,9 @@ impl Site {
             changed.0[slot] = value;
             changed.to_text(&dimensions)
         };
+        if !view.by.is_empty() {
+            Pattern::by_name([(view.by.as_str(), Slot::Any)], &dimensions)?;
+        }
         let open = at.0.iter().positions(|slot| *slot == Slot::RolledUp).collect_vec();
         let by = open.iter().find(|&&slot| dimensions[slot] == view.by).or(open.first()).copied();
 
@@ -89,7 +98,7 @@ impl Site {
             "summary_columns": ["trend", "wow", "yoy", "share"],
             "metric_template": ([chart, block(&here, &name)].into_iter().chain(by.map(|_| block(&split, &heading))).collect_vec()),
         });
-        let report = project.report("explore", &SourceFile::new("explorer", payload.to_string()))?;
+        let report = project.report("explore", &SourceFile::new("explorer", as_yaml(&payload)))?;
 
         let pins = at.0.iter().enumerate().filter_map(|(slot, value)| match value {
             Slot::Members(members) => Some(json!({ "dimension": dimensions[slot], "member": label(&members[0]), "without": with(slot, Slot::RolledUp) })),
@@ -107,9 +116,11 @@ impl Site {
             "at": here,
             "by": by.map(|slot| &dimensions[slot]),
         });
-        let as_of = Some(&view.as_of)
-            .filter(|text| !text.is_empty())
-            .map(|text| text.parse::<Date>().context("cannot read the date"));
+        let as_of = Some(&view.as_of).filter(|text| !text.is_empty()).map(|text| {
+            text.parse::<Date>().map_err(|_| {
+                problem!("`as_of` is `{text}`, which is not a date").help("write one like 2024-06-30")
+            })
+        });
         Ok(report::preview(
             project,
             &self.store,
