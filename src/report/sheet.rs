@@ -158,9 +158,14 @@ impl<'a> Composer<'a, '_> {
             };
             rows.push(self.row(block, name, Some(series), &cells(history, false), total));
         }
-        rows.extend(
-            rest.as_ref().map(|rest| self.row(block, "Other".to_owned(), None, &cells(rest, true), total)),
-        );
+        if let Some(rest) = &rest {
+            let name = if rows.iter().any(|row| row.label.eq_ignore_ascii_case("Other")) {
+                "All the rest"
+            } else {
+                "Other"
+            };
+            rows.push(self.row(block, name.to_owned(), None, &cells(rest, true), total));
+        }
         let format = block.format.clone().unwrap_or_else(|| fitting_format(&rows));
         Ok(Section { block, is_list, scope, format, rows })
     }

@@ -133,3 +133,13 @@ metric_template:
     assert_eq!(labels(&report, 1), ["b", "Other"]);
     assert_eq!(labels(&report, 2), ["b", "c", "d"]);
 }
+
+#[test]
+fn a_member_named_other_is_told_from_the_rest() {
+    let shop = Shop::with_facts(
+        "select date '2024-01-01' as day, * from (values ('Other', 2), ('a', 1)) as facts (product, revenue)",
+    );
+    let payload =
+        "query: {table: metrics}\nmetric_template: [{metric_key: revenue, by: [product], limit: 1}]";
+    assert_eq!(labels(&shop.data(payload, ""), 0), ["Other", "All the rest"]);
+}
