@@ -35,10 +35,11 @@ impl Cells<'_> {
     /// The change since an earlier day, in percent of that day's absolute value.
     pub fn change(&self, variance: Variance, date: Date) -> Number {
         let value = self.exact(date)?;
-        let earlier = if self.published.contains(&variance) && (self.measure.is_additive() || !self.is_sum) {
-            &value - self.history.get(&variance.key(self.measure.key()), date)?
-        } else {
-            self.exact(variance.step().apply(date))?
+        let is_usable = self.published.contains(&variance) && (self.measure.is_additive() || !self.is_sum);
+        // A difference of 0 has no row on a day without facts.
+        let earlier = match self.history.get(&variance.key(self.measure.key()), date).filter(|_| is_usable) {
+            Some(difference) => &value - difference,
+            None => self.exact(variance.step().apply(date))?,
         };
         percent(&(value - &earlier), &earlier.abs())
     }
@@ -60,8 +61,8 @@ impl Cells<'_> {
     }
 
     /// The percentage of a total.
-    pub fn share(&self, total: &History, date: Date) -> Number {
-        let total = total.get(self.measure.key(), date).filter(|_| self.measure.is_additive())?;
+    pub fn share(&self, total: Option<&BigDecimal>, date: Date) -> Number {
+        let total = total.filter(|_| self.measure.is_additive())?;
         percent(&self.exact(date)?, total)
     }
 

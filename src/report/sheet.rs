@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::cells::{Cells, Number, Points};
 use super::fetch::{Fetcher, History, Series, Wanted};
 use super::measure::{Measure, Surveyed};
-use super::source::{Days, Source, comparisons, summaries};
+use super::source::{Days, Source, coarsest, comparisons, summaries};
 use crate::calendar::{DateRange, add_days};
 use crate::diagnostic::wording::count;
 use crate::diagnostic::{Result, problem};
@@ -29,7 +29,7 @@ pub struct Section<'a> {
     pub block: &'a Block,
     /// Whether the rows are members under the block's title, rather than one row that bears it.
     pub is_list: bool,
-    /// The members that all rows share, such as `category: Audio`.
+    /// The members that the rows are confined to, such as `category: Audio`.
     pub scope: Vec<String>,
     pub format: NumberFormat,
     pub rows: Vec<Row>,
@@ -62,29 +62,53 @@ impl<'a> Composer<'a, '_> {
         let (source, blocks) = (self.fetcher.source, &self.report.blocks);
         let patterns: Vec<_> = blocks.iter().map(|block| source.locate(block)).try_collect()?;
         let shared = blocks.iter().filter(|block| summaries(self.report, block).contains(&Summary::Share));
-        let keys: Vec<_> = shared.map(|block| block.key.clone()).unique().collect();
-        let mut total = History::default();
-        if !keys.is_empty() {
-            let day = DateRange { first: self.days.day(), last: self.days.day() };
-            total = self.fetcher.sum(&source.everything(), &vec![(keys, day)]).await?;
+        let keys = shared.map(|block| &block.key).unique().collect_vec();
+        let mut totals = HashMap::new();
+        for key in keys {
+            totals.insert(key, self.total(key).await?);
         }
         let mut sections = Vec::new();
         for (block, pattern) in blocks.iter().zip(&patterns) {
-            sections.push(self.section(block, pattern, &total).await?);
+            let total = totals.get(&block.key).and_then(Option::as_ref);
+            sections.push(self.section(block, pattern, total).await?);
         }
         Ok(sections)
     }
 
-    async fn section(&self, block: &'a Block, pattern: &Pattern, total: &History) -> Result<Section<'a>> {
+    /// The grand total on the report's day or, where that is not published, the sum of series that make it up.
+    async fn total(&self, key: &str) -> Result<Number> {
+        let (source, day) = (self.fetcher.source, self.days.day());
+        let sets = self.surveyed.get(key).map_or(&source.sets, |surveyed| &surveyed.sets);
+        let everything = coarsest(sets, &Pattern(vec![Slot::RolledUp; source.dimensions.len()]));
+        let wanted = vec![(vec![key.to_owned()], DateRange { first: day, last: day })];
+        Ok(self.fetcher.sum(&everything, &wanted).await?.get(key, day).cloned())
+    }
+
+    async fn section(
+        &self,
+        block: &'a Block,
+        pattern: &Pattern,
+        total: Option<&BigDecimal>,
+    ) -> Result<Section<'a>> {
         let (fetcher, source) = (&self.fetcher, self.fetcher.source);
         let measure = match &self.report.stage {
             Some(stage) => Measure::of_stage(&block.key, stage, &source.keys, source.range),
-            None => Measure::of_plain_table(&block.key, self.surveyed[&block.key], block.additive),
+            None => Measure::of_plain_table(&block.key, &self.surveyed[&block.key], block.additive),
         };
-        let (series, is_cut) = fetcher.pick(block, pattern, self.days.shown, measure.is_additive()).await?;
-        let has_other = is_cut && block.show_other && block.label.is_none();
+        let pick = |live| fetcher.pick(block, pattern, self.days.shown, measure.is_additive(), live);
+        let (mut series, is_cut) = pick(None).await?;
+        fetcher.check_found(block, pattern, &series).await?;
+        let mut has_other = is_cut && block.show_other && block.label.is_none();
         let (wanted, published) = self.wanted(block, &measure, has_other);
-        let histories = fetcher.histories(&series, &wanted).await?;
+        let mut histories = fetcher.histories(&series, &wanted).await?;
+        // Telling which series are live reads them all, so it waits until one that is not has taken a place.
+        if is_cut && pattern.0.contains(&Slot::Any) && histories.iter().any(History::is_empty) {
+            let (live, is_cut) = pick(Some(&wanted)).await?;
+            if !live.is_empty() {
+                histories = fetcher.histories(&live, &wanted).await?;
+                (series, has_other) = (live, has_other && is_cut);
+            }
+        }
         let any_rows = histories.iter().any(|history| !history.is_empty());
         if !any_rows && self.report.stage.is_none() {
             return Err(problem!(
@@ -98,7 +122,9 @@ impl<'a> Composer<'a, '_> {
         }
         let mut rest = None;
         if has_other {
-            let mut all = fetcher.sum(&source.coarsest(pattern), &wanted).await?;
+            // A plain table need not hold each key in each grouping set.
+            let whole = if self.report.stage.is_some() { &coarsest(&source.sets, pattern) } else { pattern };
+            let mut all = fetcher.sum(whole, &wanted).await?;
             histories.iter().for_each(|shown| all.subtract(shown));
             rest = Some(all);
         }
@@ -107,9 +133,14 @@ impl<'a> Composer<'a, '_> {
             |slot: &Slot| matches!(slot, Slot::Any) || matches!(slot, Slot::Members(list) if list.len() > 1);
         let open = pattern.0.iter().positions(is_open).collect_vec();
         let is_list = !open.is_empty() && block.label.is_none();
-        let scope = pattern.set().kept(pattern.0.len()).filter(|slot| !is_list || !open.contains(slot));
-        let scope =
-            scope.map(|slot| format!("{}: {}", source.dimensions[slot], label(&series[0].member(slot))));
+        let scope = pattern.set().kept(pattern.0.len()).filter_map(|slot| {
+            let members = match &pattern.0[slot] {
+                _ if !is_list => label(&series[0].member(slot)).to_owned(),
+                Slot::Members(members) => members.iter().map(label).join(", "),
+                Slot::Any | Slot::RolledUp => return None,
+            };
+            Some(format!("{}: {members}", source.dimensions[slot]))
+        });
         let scope = scope.collect();
 
         let cells = |history, is_sum| Cells { measure: &measure, history, is_sum, published: &published };
@@ -127,9 +158,14 @@ impl<'a> Composer<'a, '_> {
             };
             rows.push(self.row(block, name, Some(series), &cells(history, false), total));
         }
-        rows.extend(
-            rest.as_ref().map(|rest| self.row(block, "Other".to_owned(), None, &cells(rest, true), total)),
-        );
+        if let Some(rest) = &rest {
+            let name = if rows.iter().any(|row| row.label.eq_ignore_ascii_case("Other")) {
+                "All the rest"
+            } else {
+                "Other"
+            };
+            rows.push(self.row(block, name.to_owned(), None, &cells(rest, true), total));
+        }
         let format = block.format.clone().unwrap_or_else(|| fitting_format(&rows));
         Ok(Section { block, is_list, scope, format, rows })
     }
@@ -162,7 +198,7 @@ impl<'a> Composer<'a, '_> {
         label: String,
         series: Option<Series>,
         cells: &Cells,
-        total: &History,
+        total: Option<&BigDecimal>,
     ) -> Row {
         let (Days { shown, trend, .. }, day) = (self.days, self.days.day());
         let columns = summaries(self.report, block);
@@ -192,7 +228,43 @@ impl<'a> Composer<'a, '_> {
     }
 }
 
+impl Row {
+    /// How many days each point of the trend covers.
+    pub fn trend_days(&self) -> usize {
+        match self.trend[..] {
+            [(first, _), (last, _), ..] => DateRange { first, last }.len() - 1,
+            _ => 1,
+        }
+    }
+}
+
 impl Section<'_> {
+    /// The title with the scope, for formats that have one cell for both.
+    pub fn heading(&self) -> String {
+        match &self.scope[..] {
+            [] => self.block.title.clone(),
+            scope => format!("{} ({})", self.block.title, scope.join("; ")),
+        }
+    }
+
+    /// Says why, if the block shows no number at all.
+    pub fn blank_warning(&self, days: Days, source: &Source) -> Option<String> {
+        let is_blank = |row: &Row| match self.block.chart {
+            None => row.values.iter().all(Option::is_none),
+            Some(Chart::Line) => row.trend.iter().all(|(_, value)| value.is_none()),
+            Some(Chart::Bar | Chart::Card) => matches!(row.values.last(), Some(None)),
+        };
+        self.rows.iter().all(is_blank).then(|| {
+            format!(
+                "“{}” is blank: {} is undefined there on {}, or needs days before the first, {}.",
+                self.heading(),
+                self.block.key,
+                days.day(),
+                source.range.first
+            )
+        })
+    }
+
     /// How a summary column of this section is written.
     pub fn summary_format(&self, summary: Summary) -> NumberFormat {
         match summary {
