@@ -4,11 +4,13 @@ mod database;
 mod init;
 mod inspect;
 mod log;
+mod on_failure;
 mod plan;
 mod report;
 mod run;
 mod serve;
 mod session;
+mod status;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -17,7 +19,7 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::diagnostic::{Context, Diagnostic, Mistakes, SourceFile, yaml};
 use crate::project::{Overrides, Project, Selection, Settings};
-use crate::runner::Stop;
+use crate::runner::{Action, Request, Stop};
 
 /// Builds metric cubes in PostgreSQL, gates them and renders reports
 #[derive(Parser)]
@@ -36,7 +38,18 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Build seeds, models and reports, and publish what passes its gates
+    #[command(visible_alias = "build")]
     Run(run::Run),
+    /// Load seeds, and nothing else
+    Seed(run::Run),
+    /// Run the gates on what is published
+    Test(Selectors),
+    /// Run the last run again as it was asked for, leaving out what it has done
+    Retry(run::Queue),
+    /// Publish a cube's build before
+    Rollback(run::Rollback),
+    /// Show what is fresh, stale or failed
+    Status(status::Status),
     /// Render reports from what is published
     Report(report::Render),
     /// Show each cube's grouping sets, size and engines, and write nothing
@@ -77,6 +90,9 @@ struct Global {
     /// The target of a dbt project's profile
     #[arg(short, long, global = true, env = "CUBE_TARGET", value_name = "NAME")]
     target: Option<String>,
+    /// How messages are written to stderr
+    #[arg(long, global = true, env = "CUBE_LOG_FORMAT", value_enum, default_value = "text")]
+    log_format: log::LogFormat,
 }
 
 #[derive(Args)]
@@ -117,7 +133,7 @@ fn print(text: impl std::fmt::Display) {
 
 pub fn main() -> ExitCode {
     let Cli { command, global } = Cli::parse();
-    log::install();
+    global.log_format.install();
     let runtime = tokio::runtime::Runtime::new().context("cannot start").map_err(Stop::from);
     let outcome = runtime.and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(command, &global));
@@ -140,7 +156,12 @@ fn logged<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>, code: u8) -
 
 async fn dispatch(command: Command, global: &Global) -> Result<(), Stop> {
     match command {
-        Command::Run(run) => run.execute(global).await,
+        Command::Run(run) => run::execute(run.request(), global).await,
+        Command::Seed(run) => run::execute(Request { seeds_only: true, ..run.request() }, global).await,
+        Command::Test(selectors) => run::execute(selectors.request(Action::Test), global).await,
+        Command::Retry(queue) => run::retry(queue, global).await,
+        Command::Rollback(rollback) => run::execute(rollback.request(), global).await,
+        Command::Status(status) => status.execute(global).await,
         Command::Report(render) => render.execute(global).await,
         Command::Plan(plan) => plan.execute(global).await,
         Command::Compile(selectors) => inspect::compile(&selectors, global),

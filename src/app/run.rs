@@ -1,13 +1,15 @@
-//! `cube run`.
+//! `cube run`, and the commands that are runs of another kind.
 
 use clap::Args;
 use itertools::Itertools;
 use jiff::civil::Date;
+use tokio::signal::unix::{SignalKind, signal};
 
-use super::{Global, Selectors, print};
+use super::{Global, Selectors, on_failure, print};
 use crate::diagnostic::wording::quoted;
+use crate::diagnostic::{Context, Mistakes, Result, problem};
 use crate::engine::EngineChoice;
-use crate::runner::{Options, Plan, RunResults, Status, Stop};
+use crate::runner::{Action, Halt, Plan, Request, RunResults, Status, Stop};
 
 #[derive(Args)]
 pub struct Run {
@@ -16,32 +18,144 @@ pub struct Run {
     /// What evaluates cube stages
     #[arg(long, value_enum, default_value_t, env = "CUBE_ENGINE")]
     engine: EngineChoice,
-    /// Rebuild everything that is selected from scratch
+    /// Rebuild incremental models from scratch
     #[arg(long)]
     full_refresh: bool,
     /// The last day of every cube [default: its last fact, up to today]
     #[arg(long, value_name = "DATE")]
     through: Option<Date>,
+    /// Take over tables and views that cube did not create
+    #[arg(long)]
+    adopt: bool,
+    /// Cancel everything at the first failure
+    #[arg(short = 'x', long)]
+    fail_fast: bool,
+    #[command(flatten)]
+    queue: Queue,
+    /// A shell command to run if the run fails, with the results file as $1
+    #[arg(long, env = "CUBE_ON_FAILURE", hide_env_values = true, value_name = "COMMAND")]
+    on_failure: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Queue {
+    /// Queue behind another run, rather than exit with 3
+    #[arg(long)]
+    wait: bool,
+}
+
+#[derive(Args)]
+pub struct Rollback {
+    /// A cube stage
+    model: String,
+    #[command(flatten)]
+    queue: Queue,
 }
 
 impl Run {
-    pub async fn execute(self, global: &Global) -> Result<(), Stop> {
-        let project = global.project()?;
-        let options = Options { engine: self.engine, through: self.through };
-        let plan = Plan::new(&project, self.selectors.of(&project)?, options)?;
-        let session = global.open(&project.settings).await?;
-        session.announce(&project.settings);
-        let results = plan.run(&session.store).await?;
-        summarize(&results);
-        if results.success { Ok(()) } else { Err(Stop::Failed) }
+    pub fn request(self) -> Request {
+        let Self { selectors, engine, full_refresh, through, adopt, fail_fast, queue, on_failure } = self;
+        Request {
+            engine,
+            full_refresh,
+            through,
+            adopt,
+            fail_fast,
+            wait: queue.wait,
+            on_failure,
+            ..selectors.request(Action::Build)
+        }
     }
 }
 
-fn summarize(run: &RunResults) {
-    let named = |statuses: &[Status]| {
-        run.results.iter().filter(|node| statuses.contains(&node.status)).map(|node| &node.name).collect_vec()
+impl Selectors {
+    pub fn request(self, action: Action) -> Request {
+        Request { action, select: self.select, exclude: self.exclude, ..Request::default() }
+    }
+}
+
+impl Rollback {
+    pub fn request(self) -> Request {
+        Request {
+            action: Action::Rollback,
+            select: vec![self.model],
+            wait: self.queue.wait,
+            ..Request::default()
+        }
+    }
+}
+
+pub async fn execute(request: Request, global: &Global) -> Result<(), Stop> {
+    let request = Request { vars: global.vars.clone(), threads: global.threads, ..request };
+    let settings = global.settings()?;
+    let command = request
+        .on_failure
+        .clone()
+        .or(settings.on_failure.clone())
+        .filter(|_| request.action != Action::Rollback);
+    let outcome = perform(request, global, &watch_signals()?).await;
+    if let Some((command, stop)) = command.zip(outcome.as_ref().err()) {
+        on_failure::run(&command, stop, &settings).await.unwrap_or_else(|fault| fault.log());
+    }
+    outcome
+}
+
+async fn perform(request: Request, global: &Global, interrupted: &Halt) -> Result<(), Stop> {
+    let (project, action) = (global.project()?, request.action);
+    let plan = Plan::new(&project, request)?;
+    let session = tokio::select! {
+        session = global.open(&project.settings) => session?,
+        reason = interrupted.called() => return Err(problem!("{reason}").into()),
     };
-    let (built, failed, skipped) =
+    session.announce(&project.settings);
+    let results = plan.run(&session.store, interrupted).await?;
+    summarize(&results, action);
+    if results.success { Ok(()) } else { Err(Stop::Failed) }
+}
+
+/// Runs the last build again as it was asked for, leaving out what it has done.
+pub async fn retry(queue: Queue, global: &Global) -> Result<(), Stop> {
+    let session = global.open(&global.settings()?).await?;
+    let nothing =
+        || Mistakes::from(problem!("nothing has run in this schema yet").help("start with `cube run`"));
+    let (last, request) = session.store.last_build::<Request>().await?.ok_or_else(nothing)?;
+    if last.success == Some(true) {
+        print("The last run succeeded, so there is nothing to retry.");
+        return Ok(());
+    }
+    let global = Global {
+        vars: global.vars.clone().or(request.vars.clone()),
+        threads: global.threads.or(request.threads),
+        ..global.clone()
+    };
+    let retries_since = request.retries_since.or(Some(last.started_at));
+    execute(Request { retries_since, wait: request.wait || queue.wait, ..request }, &global).await
+}
+
+fn watch_signals() -> Result<Halt> {
+    let halt = Halt::default();
+    for (kind, name) in [(SignalKind::interrupt(), "SIGINT"), (SignalKind::terminate(), "SIGTERM")] {
+        let (mut signals, halt) = (signal(kind).context("cannot watch for signals")?, halt.clone());
+        tokio::spawn(async move {
+            signals.recv().await;
+            halt.call(format!("the run was stopped by {name}"));
+            // Whoever asks twice will not wait for a server that does not answer.
+            signals.recv().await;
+            std::process::exit(1);
+        });
+    }
+    Ok(halt)
+}
+
+fn summarize(run: &RunResults, action: Action) {
+    let named = |statuses: &[Status]| {
+        let nodes = run.results.iter().filter(|node| statuses.contains(&node.status));
+        nodes
+            .filter(|node| node.status != Status::Success || node.kind != "hook")
+            .map(|node| &node.name)
+            .collect_vec()
+    };
+    let (done, failed, skipped) =
         (named(&[Status::Success]), named(&[Status::Error, Status::Fail]), named(&[Status::Skipped]));
     let warnings: usize = run.results.iter().map(|node| node.warnings.len()).sum();
     let counts = [
@@ -54,14 +168,17 @@ fn summarize(run: &RunResults) {
         .filter(|(count, _)| *count > 0)
         .map(|(count, what)| format!(", {count} {what}"))
         .collect();
-    print(format_args!("{} built{counts} in {:.1} s", built.len(), run.seconds));
+    let verb = match action {
+        Action::Build => "built",
+        Action::Test => "passed",
+        Action::Rollback => "rolled back",
+    };
+    print(format_args!("{} {verb}{counts} in {:.1} s", done.len(), run.seconds));
     if !run.success {
-        for (heading, names) in
-            [("Published", built), ("Failed, and as they were", failed), ("Skipped", skipped)]
-        {
-            if !names.is_empty() {
-                print(format_args!("{heading}: {}", quoted(names)));
-            }
+        let moved = run.results.iter().filter(|node| node.published).map(|node| &node.name).collect_vec();
+        let lists = [("Published", moved), ("Failed", failed), ("Skipped", skipped)];
+        for (heading, names) in lists.iter().filter(|(_, names)| !names.is_empty()) {
+            print(format_args!("{heading}: {}", quoted(names)));
         }
     }
     if !run.stale.is_empty() {

@@ -41,7 +41,7 @@ impl Global {
             Some(lease) => Server::from_url(&lease.url())?,
             None => self.external()?,
         };
-        let database = Database::open(server, &settings.timezone).await?;
+        let database = Database::open(server, &settings.timezone, settings.lock_wait.0).await?;
         Ok(Session { store: Store::new(database, settings), lease })
     }
 }

@@ -41,8 +41,13 @@ struct Work {
 
 impl Database {
     /// Opens the first connection, so that a wrong address fails here.
-    pub async fn open(server: Server, timezone: &str) -> Result<Self> {
-        let session: Arc<str> = session_settings(timezone).into();
+    pub async fn open(server: Server, timezone: &str, lock_wait: jiff::SignedDuration) -> Result<Self> {
+        let session: Arc<str> = format!(
+            "{}set lock_timeout = {};",
+            session_settings(timezone),
+            lock_wait.as_millis().clamp(1, i32::MAX.into())
+        )
+        .into();
         let prepare = Hook::async_fn(move |client, _| {
             let session = session.clone();
             Box::pin(async move { client.batch_execute(&session).await.map_err(HookError::Backend) })

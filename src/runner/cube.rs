@@ -6,7 +6,7 @@ use super::{NodeResult, Run};
 use crate::diagnostic::{Result, problem};
 use crate::engine::{Builder, Engine, read_facts};
 use crate::metrics::address::dim_key;
-use crate::project::{NodeId, Stage};
+use crate::project::{Node, NodeId, Stage};
 use crate::store::{Build, Candidate, Store};
 
 impl Run<'_> {
@@ -32,7 +32,7 @@ impl Run<'_> {
             builder.later(parent, source).await?
         } else {
             let mut facts =
-                read_facts(&stage.cube, self.plan.options.through, project, &store.database).await?;
+                read_facts(&stage.cube, self.plan.request.through, project, &store.database).await?;
             result.warnings.append(&mut facts.warnings);
             let built = builder.first(facts, dag.most_keys(&stage.cube)).await?;
             let before = self.published_build(&stage.name, store).await?;
@@ -47,6 +47,13 @@ impl Run<'_> {
         if dag.children(id).iter().any(|child| self.plan.engines.contains_key(child)) {
             self.sources.borrow_mut().insert(build.id, source);
         }
+        Ok(Candidate::of_build(build))
+    }
+
+    pub(super) async fn previous_build(&self, node: &Node, store: &Store) -> Result<Candidate> {
+        let id = self.state.borrow().published[&node.name].previous_build.expect("checked before the run");
+        let build = store.build(id).await?;
+        tracing::info!("Restoring the {} of {:.0}, which covers {}", node.name, build.built_at, build.range);
         Ok(Candidate::of_build(build))
     }
 

@@ -1,15 +1,20 @@
 //! Runs the DAG: each node is built aside, checked by its gates, and only then published.
 
+mod attempt;
+mod audit;
 mod cube;
 mod gates;
+mod hooks;
 mod model;
 mod node;
 mod preflight;
 pub mod progress;
+mod request;
 mod results;
 mod schedule;
 mod seed;
 mod slice;
+mod standing;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -18,19 +23,17 @@ use std::time::Instant;
 
 use itertools::Itertools;
 use jiff::Timestamp;
-use jiff::civil::Date;
+pub use request::{Action, Request};
 pub use results::{NodeResult, RunResults, Status};
+pub use standing::Standing;
+use tokio::sync::{Mutex, watch};
 
 use crate::diagnostic::{Diagnostic, Mistakes, Result};
-use crate::engine::{Engine, EngineChoice, Source};
-use crate::project::{Kind, NodeId, Project, Selection};
-use crate::store::{State, Store, create_schema};
+use crate::engine::{Engine, Source};
+use crate::project::{NodeId, Project, Selection};
+use crate::store::{RunLock, State, Store, create_schema};
 
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    pub engine: EngineChoice,
-    pub through: Option<Date>,
-}
+pub const RESULTS_FILE: &str = "run_results.json";
 
 /// Why a command did not succeed. Each has its exit code.
 pub enum Stop {
@@ -54,11 +57,31 @@ impl From<Diagnostic> for Stop {
     }
 }
 
+/// Tells a run to stop what it is doing and start nothing more, and why.
+#[derive(Clone, Default)]
+pub struct Halt(watch::Sender<Option<String>>);
+
+impl Halt {
+    pub fn call(&self, reason: String) {
+        self.0.send_modify(|first| _ = first.get_or_insert(reason));
+    }
+
+    fn reason(&self) -> Option<String> {
+        self.0.borrow().clone()
+    }
+
+    /// Ends with the reason, once there is one.
+    pub async fn called(&self) -> String {
+        _ = self.0.subscribe().wait_for(Option::is_some).await;
+        self.reason().unwrap_or_default()
+    }
+}
+
 /// What a run will do, checked as far as it can be without a database.
 pub struct Plan<'a> {
     project: &'a Project,
     selection: Selection,
-    options: Options,
+    request: Request,
     engines: HashMap<NodeId, Engine>,
 }
 
@@ -67,27 +90,42 @@ struct Run<'a> {
     plan: &'a Plan<'a>,
     project: &'a Project,
     store: &'a Store,
+    /// By a signal.
+    interrupted: &'a Halt,
+    /// By a failure, for the nodes alone.
+    abandoned: Halt,
+    /// A run that only tests has none.
+    lock: Option<Mutex<RunLock>>,
     state: RefCell<State>,
     /// What each stage was computed from, by its build, while stages on it have yet to run.
     sources: RefCell<HashMap<i64, Arc<Source>>>,
 }
 
 impl Plan<'_> {
-    pub async fn run(&self, store: &Store) -> Result<RunResults, Stop> {
+    pub async fn run(mut self, store: &Store, interrupted: &Halt) -> Result<RunResults, Stop> {
+        let lock = tokio::select! {
+            lock = store.lock(self.request.wait), if self.request.action != Action::Test => Some(lock?.map_err(Stop::Locked)?),
+            () = std::future::ready(()), if self.request.action == Action::Test => None,
+            reason = interrupted.called() => return Err(Diagnostic::new(reason).into()),
+        };
         let (project, started_at, started) = (self.project, Timestamp::now(), Instant::now());
-        let _lock = store.try_lock().await?.map_err(Stop::Locked)?;
         let state = store.state().await?;
-        self.check_against(&state)?;
+        self.leave_out_what_is_done(&state, store).await?;
+        self.check_against(&state, store).await?;
 
         store.prepare(&project.templates).await?;
-        let written = self.selection.iter().map(|&id| &project.dag[id]);
-        let written = written.filter(|node| !matches!(node.kind, Kind::Source | Kind::Report(_)));
+        let written = self.selection.iter().map(|&id| &project.dag[id]).filter(|node| node.is_published());
         for schema in written.map(|node| &node.relation.schema).unique() {
             create_schema(&*store.database.connection().await?, schema).await?;
         }
-        let id = store.start_run().await?;
-        let run = Run { plan: self, project, store, state: state.into(), sources: RefCell::default() };
-        let nodes = run.schedule().await;
+        // If this run is killed, the results of the last must not pass for its own.
+        _ = std::fs::remove_file(project.target(RESULTS_FILE));
+        let id = store.start_run(&self.request).await?;
+        let (lock, state, (abandoned, sources)) = (lock.map(Mutex::new), state.into(), Default::default());
+        let run = Run { plan: &self, project, store, interrupted, abandoned, lock, state, sources };
+        let mut nodes = Vec::from_iter(run.run_hooks("on_run_start", &project.settings.on_run_start).await);
+        nodes.extend(run.schedule().await);
+        nodes.extend(run.run_hooks("on_run_end", &project.settings.on_run_end).await);
 
         let stale = run.state.borrow().stale(&project.dag);
         let stale =
@@ -106,15 +144,45 @@ impl Plan<'_> {
             results: nodes,
         };
         project.write_target(
-            "run_results.json",
+            RESULTS_FILE,
             &serde_json::to_vec_pretty(&results).expect("results are plain data"),
         )?;
-        // What is published stays published, so neither of these fails the run.
-        for chore in [store.finish_run(id, &results).await, store.clean().await] {
-            if let Err(error) = chore {
-                tracing::warn!("cannot tidy up after the run: {error}");
-            }
+        // What is published stays published, so a fault here does not fail the run.
+        if let Err(error) = run.tidy_up(&results).await {
+            tracing::warn!("the next run will tidy up after this one: {error}");
         }
         Ok(results)
+    }
+}
+
+impl Run<'_> {
+    async fn tidy_up(&self, results: &RunResults) -> Result<()> {
+        self.store.finish_run(results.id, results).await?;
+        if self.lock.is_some() && self.interrupted.reason().is_none() {
+            self.keep_lock().await?;
+            self.store.clean().await?;
+        }
+        Ok(())
+    }
+
+    /// Takes the lock again if the server was restarted, unless another run has it by now.
+    async fn keep_lock(&self) -> Result<()> {
+        let Some(lock) = &self.lock else { return Ok(()) };
+        let mut lock = lock.lock().await;
+        if lock.is_lost() {
+            *lock = self.store.lock(false).await??;
+        }
+        Ok(())
+    }
+
+    fn halt_reason(&self) -> Option<String> {
+        self.interrupted.reason().or_else(|| self.abandoned.reason())
+    }
+
+    async fn halted(&self) -> String {
+        tokio::select! {
+            reason = self.interrupted.called() => reason,
+            reason = self.abandoned.called() => reason,
+        }
     }
 }

@@ -2,55 +2,118 @@
 
 use std::collections::HashMap;
 
-use super::{Options, Plan};
+use itertools::Itertools;
+
+use super::{Action, Plan, Request, Standing, Stop};
 use crate::diagnostic::{Mistakes, Result, problem};
 use crate::engine::Engine;
 use crate::plan::fingerprint;
 use crate::project::{Kind, NodeId, Project, Selection, Stage};
-use crate::store::State;
+use crate::report::catalog;
+use crate::store::{State, Store};
 
 impl<'a> Plan<'a> {
-    pub fn new(project: &'a Project, selection: Selection, options: Options) -> Result<Self, Mistakes> {
+    pub fn new(project: &'a Project, request: Request) -> Result<Self, Mistakes> {
+        let dag = &project.dag;
+        if request.action == Action::Rollback && dag[dag.find(&request.select[0])?].stage().is_none() {
+            return Err(problem!(
+                "`{}` is not a cube, and only cubes keep their build before",
+                request.select[0]
+            )
+            .into());
+        }
+        let mut selection = dag.select(&request.select, &request.exclude)?;
+        selection.retain(|&id| match request.action {
+            Action::Test => !dag[id].gates.is_empty(),
+            _ if request.seeds_only => matches!(dag[id].kind, Kind::Seed),
+            _ => {
+                dag[id].is_published() || matches!(dag[id].kind, Kind::Report(_)) || !dag[id].gates.is_empty()
+            }
+        });
         let (mut engines, mut mistakes) = (HashMap::new(), Mistakes::default());
-        for (id, stage) in selection.iter().filter_map(|&id| Some((id, project.dag[id].stage()?))) {
-            engines.extend(mistakes.keep(Engine::choose(stage, options.engine)).map(|engine| (id, engine)));
+        for (id, stage) in selection.iter().filter_map(|&id| Some((id, dag[id].stage()?))) {
+            engines.extend(mistakes.keep(Engine::choose(stage, request.engine)).map(|engine| (id, engine)));
+            let Some(through) = request.through else { continue };
             let first = &stage.cube.name;
-            if options.through.is_some() && !selection.contains(&project.dag.find(first)?) {
+            if !selection.contains(&dag.find(first)?) {
                 mistakes.push(
                     problem!("--through sets the range of `{first}`, which is not selected")
                         .help(format!("select `{first}` too")),
                 );
             }
-            if let Some((start, through)) =
-                stage.cube.start.zip(options.through).filter(|(start, through)| start > through)
-            {
+            if let Some(start) = stage.cube.start.filter(|&start| start > through) {
                 mistakes.push(problem!("--through {through} is before the start of `{first}`, {start}"));
             }
         }
         mistakes.check()?;
-        Ok(Self { project, selection, options, engines })
+        Ok(Self { project, selection, request, engines })
     }
 
-    /// Whatever a selected node reads must be selected too, or be there already.
-    pub(super) fn check_against(&self, state: &State) -> Result<(), Mistakes> {
-        let (dag, mut mistakes) = (&self.project.dag, Mistakes::default());
-        let is_missing = |id: &&NodeId| {
-            !self.selection.contains(id)
-                && !matches!(dag[**id].kind, Kind::Source)
-                && !state.published.contains_key(&dag[**id].name)
+    /// A retry skips what has been built since the first try, and has not been edited.
+    pub(super) async fn leave_out_what_is_done(&mut self, state: &State, store: &Store) -> Result<()> {
+        let Some(since) = self.request.retries_since else { return Ok(()) };
+        let (dag, standings) = (&self.project.dag, Standing::of_all(self.project, state));
+        let pages = catalog::list(store, None, 1).await?;
+        let is_done = |&id: &NodeId| {
+            let name = &dag[id].name;
+            let rendered = || pages.iter().find(|page| page.name == *name).map(|page| page.rendered_at);
+            let finished =
+                state.published.get(name).map(|published| published.published_at).or_else(rendered);
+            finished >= Some(since)
+                && matches!(standings.get(&id), None | Some(Standing::Fresh | Standing::Stale(_)))
         };
-        for node in self.selection.iter().map(|&id| &dag[id]) {
-            if let Some(&missing) = node.parents.iter().chain(&node.gate_inputs).find(is_missing) {
-                let (name, missing) = (&node.name, &dag[missing].name);
-                mistakes.push(
-                    problem!("`{name}` needs `{missing}`, which has not been built")
-                        .help(format!("select `+{missing}` too")),
-                );
-            } else if let Some(stage) = node.stage() {
-                mistakes.keep(self.check_parents(stage, state));
+        let pending: Selection = self.selection.iter().copied().filter(|id| !is_done(id)).collect();
+        let rebuilt = pending.iter().copied().filter(|&id| dag[id].is_published());
+        self.selection = &(&dag.descendants(rebuilt, usize::MAX) | &pending) & &self.selection;
+        Ok(())
+    }
+
+    pub(super) async fn check_against(&self, state: &State, store: &Store) -> Result<(), Stop> {
+        let (dag, mut mistakes) = (&self.project.dag, Mistakes::default());
+        for &id in &self.selection {
+            mistakes.keep(match self.request.action {
+                Action::Build => self.check_inputs(id, state),
+                Action::Test | Action::Rollback => self.check_published(id, state),
+            });
+        }
+        if self.request.action != Action::Test && !self.request.adopt {
+            let nodes =
+                self.selection.iter().map(|&id| &dag[id]).filter(|node| node.is_published()).collect_vec();
+            for index in store.foreign(nodes.iter().map(|node| &node.relation)).await? {
+                mistakes.push(crate::store::not_ours(&nodes[index].relation).at(&nodes[index].place));
             }
         }
-        mistakes.check()
+        Ok(mistakes.check()?)
+    }
+
+    fn check_published(&self, id: NodeId, state: &State) -> Result<()> {
+        let (node, is_rollback) = (&self.project.dag[id], self.request.action == Action::Rollback);
+        let (name, is_cube) = (&node.name, node.stage().is_some());
+        match state.published.get(name).filter(|published| published.build.is_some() == is_cube) {
+            None if node.is_published() && (is_cube || !is_rollback) => {
+                Err(problem!("`{name}` has not been built").help(format!("run `cube run --select +{name}`")))
+            }
+            Some(published) if is_rollback && is_cube && published.previous_build.is_none() => {
+                Err(problem!("`{name}` has been built only once, so there is no build before"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whatever a node reads must be selected too, or be there already.
+    fn check_inputs(&self, id: NodeId, state: &State) -> Result<()> {
+        let (dag, node) = (&self.project.dag, &self.project.dag[id]);
+        let is_missing = |id: &&NodeId| {
+            !self.selection.contains(id)
+                && dag[**id].is_published()
+                && !state.published.contains_key(&dag[**id].name)
+        };
+        if let Some(&missing) = node.parents.iter().chain(&node.gate_inputs).find(is_missing) {
+            let (name, missing) = (&node.name, &dag[missing].name);
+            return Err(problem!("`{name}` needs `{missing}`, which has not been built")
+                .help(format!("select `+{missing}` too")));
+        }
+        node.stage().map_or(Ok(()), |stage| self.check_parents(stage, state))
     }
 
     /// A stage adds its keys to its parent's build, which must be what the project describes now.

@@ -50,23 +50,27 @@ impl Progress {
 
     pub fn finish(&self, result: &NodeResult) {
         self.overall.inc(1);
-        let NodeResult { name, kind, seconds, rows, gates, .. } = result;
-        let passed = gates.iter().filter(|gate| gate.passed).count();
-        let details = [
-            rows.map(|rows| count(rows, "row")),
-            result.engine.as_ref().map(|engine| format!("{engine} engine")),
-            (!gates.is_empty()).then(|| format!("{passed} of {} passed", count(gates.len(), "gate"))),
-            Some(format!("{seconds:.2} s")),
-        ];
-        let details = details.into_iter().flatten().join(", ");
-        let (status, details) = match result.status {
-            Status::Success => ("ok", details),
-            Status::Error => ("error", details),
-            Status::Fail => ("fail", format!("{details}; not published")),
-            Status::Skipped => ("skipped", result.message.clone().unwrap_or_default()),
-        };
-        tracing::info!(node = name, status, seconds, rows, "{status:<7} {kind:<6} {name}: {details}");
-        result.warnings.iter().for_each(|warning| tracing::warn!(node = name, "{name}: {warning}"));
-        result.faults.iter().for_each(crate::diagnostic::Diagnostic::log);
+        announce(result);
     }
+}
+
+pub(super) fn announce(result: &NodeResult) {
+    let NodeResult { name, kind, seconds, rows, gates, .. } = result;
+    let passed = gates.iter().filter(|gate| gate.passed).count();
+    let details = [
+        rows.map(|rows| count(rows, "row")),
+        result.engine.as_ref().map(|engine| format!("{engine} engine")),
+        (!gates.is_empty()).then(|| format!("{passed} of {} passed", count(gates.len(), "gate"))),
+        Some(format!("{seconds:.2} s")),
+    ];
+    let details = details.into_iter().flatten().join(", ");
+    let (status, details) = match result.status {
+        Status::Success => ("ok", details),
+        Status::Error => ("error", details),
+        Status::Fail => ("fail", details),
+        Status::Skipped => ("skipped", result.message.clone().unwrap_or_default()),
+    };
+    tracing::info!(node = name, status, seconds, rows, "{status:<7} {kind:<6} {name}: {details}");
+    result.warnings.iter().for_each(|warning| tracing::warn!(node = name, "{name}: {warning}"));
+    result.faults.iter().for_each(crate::diagnostic::Diagnostic::log);
 }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::diagnostic::Diagnostic;
 use crate::project::{Dag, NodeId, Severity};
+use crate::store::Candidate;
 
 #[derive(Serialize, Deserialize)]
 pub struct RunResults {
@@ -38,6 +39,11 @@ pub struct NodeResult {
     pub kind: String,
     pub parents: Vec<String>,
     pub status: Status,
+    /// Whether what readers see has moved.
+    pub published: bool,
+    /// The version of a candidate that failed a gate, and is kept to look at.
+    #[serde(skip)]
+    pub rejected: Option<i64>,
     pub message: Option<String>,
     pub started_at: Timestamp,
     pub seconds: f64,
@@ -62,11 +68,17 @@ pub struct GateResult {
 
 impl NodeResult {
     pub(super) fn started(dag: &Dag, id: NodeId) -> Self {
-        let node = &dag[id];
+        let parents = dag[id].parents.iter().map(|&parent| dag[parent].name.clone()).collect();
+        Self { parents, ..Self::new(&dag[id].name, dag[id].label()) }
+    }
+
+    pub(super) fn new(name: &str, kind: &str) -> Self {
         Self {
-            name: node.name.clone(),
-            kind: node.label().to_owned(),
-            parents: node.parents.iter().map(|&parent| dag[parent].name.clone()).collect(),
+            name: name.to_owned(),
+            kind: kind.to_owned(),
+            parents: Vec::new(),
+            published: false,
+            rejected: None,
             status: Status::Success,
             message: None,
             started_at: Timestamp::now(),
@@ -82,6 +94,16 @@ impl NodeResult {
 
     pub(super) fn skipped(dag: &Dag, id: NodeId, reason: String) -> Self {
         Self { status: Status::Skipped, message: Some(reason), ..Self::started(dag, id) }
+    }
+
+    pub(super) fn reject(&mut self, candidate: &Candidate) {
+        self.rejected = Some(candidate.version);
+        let note = format!(
+            "nothing was published; the rejected build can be read as {}",
+            candidate.relation.plain()
+        );
+        let last = self.faults.pop();
+        self.faults.extend(last.map(|fault| fault.note(note)));
     }
 
     pub(super) fn fail(&mut self, status: Status, fault: Diagnostic) {

@@ -6,8 +6,8 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
 use super::progress::Progress;
-use super::{NodeResult, Run, Status};
-use crate::project::{Kind, NodeId};
+use super::{Action, NodeResult, Run, Status};
+use crate::project::NodeId;
 
 impl Run<'_> {
     /// The results are in the order of the DAG.
@@ -21,10 +21,8 @@ impl Run<'_> {
             inputs(id).for_each(|&input| followers.entry(input).or_default().push(position));
         }
         // Nodes with nothing to do still pass on the order, and failures, between those around them.
-        let has_work = |id: &NodeId| {
-            self.plan.selection.contains(id)
-                && !(matches!(dag[*id].kind, Kind::Source) && dag[*id].gates.is_empty())
-        };
+        let has_work = |id: &NodeId| self.plan.selection.contains(id);
+        let request = &self.plan.request;
 
         let progress = Progress::new(order.iter().filter(|id| has_work(id)).count());
         let mut ready: BTreeSet<usize> =
@@ -36,18 +34,23 @@ impl Run<'_> {
             let next = if running.len() < self.project.settings.threads { ready.pop_first() } else { None };
             let (id, result) = if let Some(id) = next.map(|position| order[position]) {
                 let culprit = inputs(id).find_map(|input| blame.get(input)).copied();
-                if has_work(&id) && culprit.is_none() {
+                let obstacle = culprit
+                    .map(|culprit| format!("`{}` failed", dag[culprit].name))
+                    .or_else(|| self.halt_reason());
+                if has_work(&id) && obstacle.is_none() {
                     let shown = progress.start(&dag[id]);
                     running.push(async move { (id, self.run_node(id).await, shown) });
                     continue;
                 }
                 blame.extend(culprit.map(|culprit| (id, culprit)));
-                let skipped =
-                    |culprit: NodeId| NodeResult::skipped(dag, id, format!("`{}` failed", dag[culprit].name));
-                (id, culprit.filter(|_| has_work(&id)).map(skipped))
+                (id, obstacle.filter(|_| has_work(&id)).map(|reason| NodeResult::skipped(dag, id, reason)))
             } else if let Some((id, result, _)) = running.next().await {
-                if result.status != Status::Success {
+                // A test publishes nothing, so what follows it is worth testing all the same.
+                if result.status != Status::Success && request.action != Action::Test {
                     blame.insert(id, id);
+                    if request.fail_fast {
+                        self.abandoned.call(format!("`{}` failed, and --fail-fast is set", result.name));
+                    }
                 }
                 (id, Some(result))
             } else {

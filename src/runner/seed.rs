@@ -10,16 +10,17 @@ use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 
 use super::Run;
-use super::model::filled;
+use super::standing::fingerprint;
 use crate::db::binary::BATCH_BYTES;
 use crate::db::{check_name, describe, identifier};
 use crate::diagnostic::{Context, Diagnostic, Result, problem};
 use crate::project::Node;
-use crate::store::{Candidate, Inputs, Store};
+use crate::store::{Candidate, Contents, Inputs, Store};
 use crate::tabular::{ColumnType, Table, infer_types};
 
 impl Run<'_> {
     pub(super) async fn load_seed(&self, node: &Node, store: &Store) -> Result<Candidate> {
+        let fingerprint = fingerprint(node, self.project)?;
         let (root, path) = (&self.project.settings.root, node.path());
         let (mut table, declared) = (Table::open(root, path)?, &node.config.column_types);
         let header = table.header.clone();
@@ -61,20 +62,24 @@ impl Run<'_> {
             sink.finish().await
         };
         let rows = copy.await.map_err(|error| blame(&error, root, path))?;
-        let fingerprint = reading.await.context("cannot read the seed")??;
+        reading.await.context("cannot read the seed")??;
         transaction.commit().await?;
-        let contents = filled(&client, &relation, rows).await?;
-        Ok(Candidate { version, relation, contents, inputs: Inputs::new(), fingerprint })
+        Ok(Candidate {
+            version,
+            relation,
+            contents: Contents::Table,
+            inputs: Inputs::new(),
+            fingerprint,
+            rows: Some(rows),
+        })
     }
 }
 
-/// Sends the records in COPY's text format, and returns their hash.
-fn copy_text(mut table: Table, is_text: &[bool], sender: &mpsc::Sender<Bytes>) -> Result<String> {
-    let (mut batch, mut hash) = (Vec::new(), blake3::Hasher::new());
-    let mut send = |batch: &mut Vec<u8>| {
-        hash.update(batch);
-        sender.blocking_send(std::mem::take(batch).into()).context("the load stopped")
-    };
+/// Sends the records in COPY's text format.
+fn copy_text(mut table: Table, is_text: &[bool], sender: &mpsc::Sender<Bytes>) -> Result<()> {
+    let mut batch = Vec::new();
+    let send =
+        |batch: &mut Vec<u8>| sender.blocking_send(std::mem::take(batch).into()).context("the load stopped");
     while let Some(record) = table.next_record()? {
         for (column, &is_text) in is_text.iter().enumerate() {
             match record.cell(column).filter(|cell| is_text || !ColumnType::is_missing(cell)) {
@@ -95,8 +100,7 @@ fn copy_text(mut table: Table, is_text: &[bool], sender: &mpsc::Sender<Bytes>) -
             send(&mut batch)?;
         }
     }
-    send(&mut batch)?;
-    Ok(hash.finalize().to_string())
+    send(&mut batch)
 }
 
 /// The server counts records, and users count lines.

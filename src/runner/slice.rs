@@ -4,6 +4,7 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::Run;
+use super::standing::fingerprint;
 use crate::diagnostic::{Result, problem};
 use crate::project::{NodeId, Slice};
 use crate::store::{Build, Candidate, Contents, Store};
@@ -18,8 +19,8 @@ impl Run<'_> {
         let version = store.next_version().await?;
         let relation = store.candidate_relation(version);
         store.database.connection().await?.batch_execute(&format!("create view {relation} as {sql}")).await?;
-        let fingerprint = blake3::hash(sql.as_bytes()).to_string();
-        Ok(Candidate { version, relation, contents: Contents::View { sql }, inputs, fingerprint })
+        let fingerprint = fingerprint(&self.project.dag[id], self.project)?;
+        Ok(Candidate { version, relation, contents: Contents::View { sql }, inputs, fingerprint, rows: None })
     }
 }
 

@@ -12,14 +12,17 @@ impl Store {
     ///
     /// What a reader holds, or someone's view depends on, is left for a later run.
     pub async fn clean(&self) -> Result<()> {
-        let (published, builds) = (self.relation("published"), self.relation("builds"));
+        let [published, builds, failures] =
+            ["published", "builds", "failures"].map(|name| self.relation(name));
         // Later builds read earlier ones, and so go first.
         let unused = format!(
             "select id, relname::text, relkind = 'v'
              from pg_class, cast(substring(relname from '^(?:b|cube_candidate_|cube_retired_)([0-9]+)') as int8) as id
              where relnamespace = (select oid from pg_namespace where nspname = $1) and relkind in ('r', 'v')
+               and id is not null
                and id not in (select jsonb_array_elements(manifest -> 'lineage')::int8
-                              from {published} join {builds} on builds.id in (build, previous_build) union select -1)
+                              from {published} join {builds} on builds.id in (build, previous_build)
+                              union select rejected from {failures} where rejected is not null)
              order by id desc, relkind desc"
         );
         let client = self.database.connection().await?;

@@ -21,7 +21,7 @@ privileges as (
 )
 
 select jsonb_build_object(
-    'is_view', relkind = 'v',
+    'kind', case relkind when 'v' then 'view' when 'm' then 'materialized view' when 'f' then 'foreign table' else 'table' end,
     'is_ours', exists (select from {published} where relation = pg_class.oid),
     'options', array_to_string(reloptions, ', '),
     'own_views', array(select jsonb_build_array(name, array_to_string(reloptions, ', '), pg_get_viewdef(oid))

@@ -2,10 +2,13 @@
 
 mod blocks;
 mod build;
+mod candidate;
 mod clean;
 mod history;
+mod indexes;
 mod layout;
 mod lock;
+mod merge;
 mod publish;
 mod replace;
 mod snapshot;
@@ -14,8 +17,11 @@ mod tables;
 
 pub use blocks::{Packing, Tally, Values};
 pub use build::{Build, StoredKey, StoredPart};
+use jiff::SignedDuration;
 pub use layout::{Group, Layout, Series};
-pub use publish::{Candidate, Contents};
+pub use lock::RunLock;
+pub use publish::{Candidate, Contents, Terms};
+pub use replace::not_ours;
 use serde_json::json;
 pub use snapshot::{Collector, Snapshot};
 pub use state::{Inputs, Published, State};
@@ -34,11 +40,17 @@ pub struct Store {
     pub database: Database,
     /// The internal schema.
     schema: String,
+    lock_wait: SignedDuration,
 }
 
 impl Store {
     pub fn new(database: Database, settings: &Settings) -> Self {
-        Self { database, schema: settings.internal_schema() }
+        Self { database, schema: settings.internal_schema(), lock_wait: settings.lock_wait.0 }
+    }
+
+    /// The same store, for a piece of work whose queries can be cancelled on their own.
+    pub fn for_work(&self) -> Self {
+        Self { database: self.database.for_work(), ..self.clone() }
     }
 
     /// A table or view in the internal schema.

@@ -6,16 +6,16 @@ use tokio_postgres::Transaction;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{Json, Type};
 
-use super::replace::{Failure, Replacement};
+use super::indexes::sync_indexes;
+use super::replace::{Failure, Replacement, Way};
 use super::state::{Inputs, PUBLISHED_COLUMNS};
 use super::{Build, Published, Store};
-use crate::db::Relation;
+use crate::db::{PlacedSql, Relation};
 use crate::diagnostic::{Result, problem};
 use crate::project::Node;
 
 /// New readers queue behind a waiting lock, so each wait is short.
 pub(super) const LOCK_TIMEOUT: &str = "set local lock_timeout = '100ms'";
-const PATIENCE: Duration = Duration::from_secs(600);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 /// A node that is built but not published. Dropping it changes nothing that readers see.
@@ -26,37 +26,40 @@ pub struct Candidate {
     pub contents: Contents,
     pub inputs: Inputs,
     pub fingerprint: String,
+    /// If they have been counted.
+    pub rows: Option<u64>,
 }
 
 pub enum Contents {
-    Table { rows: u64 },
+    Table,
     View { sql: String },
     Cube(Box<Build>),
 }
 
+/// What a run asks of publishing.
+#[derive(Clone, Copy)]
+pub struct Terms<'a> {
+    /// A relation that something else created may be replaced.
+    pub adopt: bool,
+    pub is_rollback: bool,
+    /// They run in the same transaction, once the new rows have the name.
+    pub post_hooks: &'a [PlacedSql],
+}
+
 impl Candidate {
     pub fn of_build(build: Build) -> Self {
-        let (inputs, fingerprint) = (build.inputs.clone(), build.fingerprint.clone());
         Self {
             version: build.id,
             relation: build.long_view(),
-            inputs,
-            fingerprint,
+            inputs: build.inputs.clone(),
+            fingerprint: build.fingerprint.clone(),
+            rows: Some(build.rows()),
             contents: Contents::Cube(build.into()),
         }
     }
 
     pub fn build(&self) -> Option<&Build> {
         if let Contents::Cube(build) = &self.contents { Some(build) } else { None }
-    }
-
-    /// Unknown for a view.
-    pub fn rows(&self) -> Option<u64> {
-        match &self.contents {
-            Contents::Table { rows } => Some(*rows),
-            Contents::View { .. } => None,
-            Contents::Cube(build) => Some(build.rows()),
-        }
     }
 }
 
@@ -66,61 +69,73 @@ impl Store {
         self.relation(format!("cube_candidate_{version}"))
     }
 
+    pub async fn publish(&self, node: &Node, candidate: Candidate, terms: Terms<'_>) -> Result<Published> {
+        let mut client = self.database.connection().await?;
+        if !terms.post_hooks.is_empty() {
+            client = client.unpooled();
+        }
+        let attempt = async || {
+            let transaction = client.transaction().await?;
+            transaction.batch_execute(LOCK_TIMEOUT).await?;
+            let replacement =
+                Replacement::inspect(self, &transaction, &node.relation, candidate.version, terms.adopt)
+                    .await?;
+            match &candidate.contents {
+                Contents::Table => {
+                    if replacement.with_table(&candidate.relation).await? == Way::Refilled {
+                        sync_indexes(transaction.client(), node, &node.relation, candidate.version).await?;
+                    }
+                }
+                Contents::View { sql } => {
+                    transaction.batch_execute(&format!("drop view {}", candidate.relation)).await?;
+                    replacement.with_view(sql).await?;
+                }
+                Contents::Cube(build) => {
+                    replacement.with_view(&format!("select * from {}", build.long_view())).await?
+                }
+            }
+            self.conclude(transaction, node, &candidate, terms).await
+        };
+        self.patiently(&node.relation, attempt).await
+    }
+
     /// Backs off and tries again while readers hold the relation.
-    pub async fn publish(&self, node: &Node, candidate: Candidate) -> Result<Published> {
+    pub(super) async fn patiently<T>(
+        &self,
+        relation: &Relation,
+        mut attempt: impl AsyncFnMut() -> Result<T, Failure>,
+    ) -> Result<T> {
         let (started, mut pause) = (Instant::now(), Duration::from_millis(50));
         loop {
-            let error = match self.try_publish(node, &candidate).await {
-                Ok(published) => return Ok(published),
-                Err(Failure::Refused(diagnostic)) => return Err(diagnostic),
-                Err(Failure::Server(error)) => error,
-            };
-            let busy = [SqlState::LOCK_NOT_AVAILABLE, SqlState::T_R_DEADLOCK_DETECTED];
-            if !error.code().is_some_and(|code| busy.contains(code)) {
-                return Err(error.into());
+            match attempt().await {
+                Err(Failure::Server(error)) if is_busy(&error) => self.database.check_cancelled()?,
+                outcome => return Ok(outcome?),
             }
-            if started.elapsed() > PATIENCE {
-                return Err(problem!(
-                    "{} was in use for {} s, so it is as it was",
-                    node.relation.plain(),
-                    PATIENCE.as_secs()
-                )
-                .help("end the transaction that holds it (pg_locks shows which), and run again"));
+            if started.elapsed() > self.lock_wait.unsigned_abs() {
+                return Err(problem!("{} was in use for {:#}, so it is as it was", relation.plain(), self.lock_wait)
+                    .help("end the transaction that holds it (pg_locks shows which), or raise `lock_wait` in cube.yml"));
             }
             if pause < LONGEST_PAUSE && pause * 2 >= LONGEST_PAUSE {
-                tracing::info!("Waiting for the readers of {} to finish", node.relation.plain());
+                tracing::info!("Waiting for the readers of {} to finish", relation.plain());
             }
             tokio::time::sleep(pause).await;
             pause = LONGEST_PAUSE.min(pause * 2);
         }
     }
 
-    async fn try_publish(&self, node: &Node, candidate: &Candidate) -> Result<Published, Failure> {
-        let mut client = self.database.connection().await?;
-        let transaction = client.transaction().await?;
-        transaction.batch_execute(LOCK_TIMEOUT).await?;
-        let replacement = Replacement::inspect(self, &transaction, &node.relation, candidate.version).await?;
-        match &candidate.contents {
-            Contents::Table { .. } => replacement.with_table(&candidate.relation).await?,
-            Contents::View { sql } => {
-                transaction.batch_execute(&format!("drop view {}", candidate.relation)).await?;
-                replacement.with_view(sql).await?;
-            }
-            Contents::Cube(build) => {
-                replacement.with_view(&format!("select * from {}", build.long_view())).await?
-            }
-        }
-        let published = self.record(&transaction, node, candidate).await?;
-        transaction.commit().await?;
-        Ok(published)
-    }
-
-    async fn record(
+    /// Runs the hooks, records that the candidate is what is published, and commits.
+    pub async fn conclude(
         &self,
-        transaction: &Transaction<'_>,
+        transaction: Transaction<'_>,
         node: &Node,
         candidate: &Candidate,
+        terms: Terms<'_>,
     ) -> Result<Published, Failure> {
+        for hook in terms.post_hooks {
+            let blame =
+                |error| if is_busy(&error) { Failure::Server(error) } else { hook.blame(&error).into() };
+            transaction.batch_execute(&hook.text).await.map_err(blame)?;
+        }
         if let Some(build) = candidate.build() {
             let sql =
                 format!("insert into {} values ($1, $2) on conflict do nothing", self.relation("builds"));
@@ -128,12 +143,12 @@ impl Store {
         }
         // A view that reads as it did keeps its version, so that it makes nothing stale.
         let sql = format!(
-            "insert into {} as old (name, relation, version, build, inputs, fingerprint, row_count)
-             values ($1, $2::regclass, $3, $4, $5, $6, $7)
+            "insert into {} as old (name, relation, version, build, inputs, fingerprint, row_count, rolled_back)
+             values ($1, $2::regclass, $3, $4, $5, $6, $7, $8)
              on conflict (name) do update
-             set relation = $2::regclass, version = case when $7 is null and old.fingerprint = $6 then old.version else $3 end,
+             set relation = $2::regclass, version = case when $9 and old.fingerprint = $6 then old.version else $3 end,
                  build = $4, previous_build = case when $4 is not null then old.build end, inputs = $5,
-                 fingerprint = $6, row_count = $7, rolled_back = false, published_at = clock_timestamp()
+                 fingerprint = $6, row_count = $7, rolled_back = $8, published_at = clock_timestamp()
              returning {PUBLISHED_COLUMNS}",
             self.relation("published"),
         );
@@ -147,10 +162,19 @@ impl Store {
                     (&candidate.build().map(|build| build.id), Type::INT8),
                     (&Json(&candidate.inputs), Type::JSONB),
                     (&candidate.fingerprint, Type::TEXT),
-                    (&candidate.rows().map(|rows| rows as i64), Type::INT8),
+                    (&candidate.rows.map(|rows| rows as i64), Type::INT8),
+                    (&terms.is_rollback, Type::BOOL),
+                    (&(node.label() == "view"), Type::BOOL),
                 ],
             )
             .await?;
+        transaction.commit().await?;
         Ok(Published::from_row(&row))
     }
+}
+
+fn is_busy(error: &tokio_postgres::Error) -> bool {
+    error
+        .code()
+        .is_some_and(|code| [SqlState::LOCK_NOT_AVAILABLE, SqlState::T_R_DEADLOCK_DETECTED].contains(code))
 }

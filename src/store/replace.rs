@@ -30,12 +30,33 @@ impl From<Diagnostic> for Failure {
     }
 }
 
+impl From<Failure> for Diagnostic {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Server(error) => error.into(),
+            Failure::Refused(diagnostic) => diagnostic,
+        }
+    }
+}
+
+#[derive(PartialEq)]
+pub enum Way {
+    Swapped,
+    Refilled,
+}
+
+pub fn not_ours(relation: &Relation) -> Diagnostic {
+    problem!("{} exists, and cube did not create it", relation.plain())
+        .help("rename the model or choose another --schema; or add --adopt, and cube takes it over")
+}
+
 type Result<T = ()> = std::result::Result<T, Failure>;
 
 /// The relation that has the name now.
 #[derive(Deserialize)]
 struct Existing {
-    is_view: bool,
+    /// As in `drop …`.
+    kind: String,
     is_ours: bool,
     /// As in `with (…)`.
     options: Option<String>,
@@ -61,54 +82,53 @@ impl<'a> Replacement<'a> {
         transaction: &'a Transaction<'a>,
         target: &'a Relation,
         version: i64,
+        adopt: bool,
     ) -> Result<Self> {
         let sql = INSPECT.replace("{published}", &store.relation("published").to_string());
         let row = transaction.query_typed_opt(&sql, &[(&target.to_string(), Type::TEXT)]).await?;
         let existing = row.map(|row| row.get::<_, Json<Existing>>(0).0);
-        if existing.as_ref().is_some_and(|existing| !existing.is_ours) {
-            return Err(problem!("{} exists, and cube did not create it", target.plain())
-                .help("rename the model, choose another --schema, or drop that relation")
-                .into());
+        if existing.as_ref().is_some_and(|existing| !existing.is_ours && !adopt) {
+            return Err(not_ours(target).into());
         }
         Ok(Self { store, transaction, target, version, existing })
     }
 
-    pub async fn with_view(&self, sql: &str) -> Result {
-        let target = self.target;
-        if let Some(existing) = self.existing.as_ref().filter(|existing| existing.is_view)
-            && self.attempt(&replace_view(&target.to_string(), existing.options.as_deref(), sql)).await?
-        {
-            return Ok(());
-        }
-        let options = self
-            .existing
-            .as_ref()
-            .filter(|existing| existing.is_view)
-            .and_then(|view| view.options.as_deref());
-        self.swap(&replace_view(&target.to_string(), options, sql)).await
+    fn existing(&self, kind: &str) -> Option<&Existing> {
+        self.existing.as_ref().filter(|existing| existing.kind == kind)
     }
 
-    pub async fn with_table(&self, candidate: &Relation) -> Result {
-        if let Some(existing) = self.existing.as_ref().filter(|existing| !existing.is_view)
-            && (!existing.dependents.is_empty() || self.has_older_readers(candidate).await?)
-        {
-            return self.refill(candidate).await;
+    pub async fn with_view(&self, sql: &str) -> Result {
+        let view = self.existing("view");
+        let create =
+            replace_view(&self.target.to_string(), view.and_then(|view| view.options.as_deref()), sql);
+        if view.is_some() && self.attempt(&create).await? { Ok(()) } else { self.swap(&create).await }
+    }
+
+    /// What depends on a table is tied to it and not to its name, so such a table must stay.
+    pub async fn with_table(&self, candidate: &Relation) -> Result<Way> {
+        if self.existing("table").is_some_and(|table| !table.dependents.is_empty()) {
+            return self.refill(candidate).await.map(|()| Way::Refilled);
         }
         let moved = Relation::new(&self.target.schema, &candidate.name);
         let (schema, name) = (identifier(&self.target.schema), identifier(&self.target.name));
         self.swap(&format!(
             "alter table {candidate} set schema {schema}; alter table {moved} rename to {name}"
         ))
-        .await
+        .await?;
+        if self.existing.is_none() {
+            self.grant_defaults().await?;
+        }
+        Ok(Way::Swapped)
     }
 
-    /// Whether some transaction's snapshot predates the candidate, which it would see as empty.
-    async fn has_older_readers(&self, candidate: &Relation) -> Result<bool> {
-        let sql = "select exists (
-                       select from pg_stat_activity, pg_class
-                       where pg_class.oid = $1::regclass and datname = current_database() and usesysid is not null
-                         and application_name <> current_setting('application_name') and age(backend_xmin) >= age(xmin))";
-        Ok(self.transaction.query_typed_one(sql, &[(&candidate.to_string(), Type::TEXT)]).await?.get(0))
+    /// A schema's default privileges reach the tables that are created in it, but not those that move there.
+    async fn grant_defaults(&self) -> Result {
+        let target = self.target.to_string();
+        let values = [(&target as _, Type::TEXT), (&self.target.schema as _, Type::TEXT)];
+        for grant in self.transaction.query_typed(include_str!("default_grants.sql"), &values).await? {
+            self.transaction.batch_execute(grant.get(0)).await?;
+        }
+        Ok(())
     }
 
     /// Replaces the rows and keeps the table. It is slower than a swap, but blocks no reader.
@@ -153,7 +173,7 @@ impl<'a> Replacement<'a> {
         for (view, options, query) in &existing.own_views {
             is_free &= self.attempt(&replace_view(view, options.as_deref(), query)).await?;
         }
-        let kind = if existing.is_view { "view" } else { "table" };
+        let kind = &existing.kind;
         let sql = if is_free {
             format!("drop {kind} {retired}")
         } else {

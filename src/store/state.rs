@@ -1,11 +1,12 @@
 //! What is published, what it was made from, and so what is stale.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
 use tokio_postgres::types::Json;
 
 use super::Store;
+use crate::db::Relation;
 use crate::diagnostic::Result;
 use crate::project::{Dag, Kind, Materialization, NodeId};
 
@@ -52,6 +53,19 @@ impl Published {
 }
 
 impl Store {
+    /// The positions of the relations that exist, and that something else created.
+    pub async fn foreign(&self, relations: impl Iterator<Item = &Relation>) -> Result<Vec<usize>> {
+        let mut sql = "select position from unnest($1::text[]) with ordinality as named (name, position),
+                              to_regclass(name) as found where found is not null"
+            .to_owned();
+        if self.exists().await? {
+            sql += &format!(" and found not in (select relation from {})", self.relation("published"));
+        }
+        let names: Vec<_> = relations.map(Relation::to_string).collect();
+        let rows = self.database.connection().await?.query(&sql, &[&names]).await?;
+        Ok(rows.iter().map(|row| row.get::<_, i64>(0) as usize - 1).collect())
+    }
+
     /// Writes nothing. A relation that someone has dropped is not published.
     pub async fn state(&self) -> Result<State> {
         if !self.exists().await? {
@@ -73,7 +87,7 @@ impl Store {
 }
 
 fn is_view(dag: &Dag, id: NodeId) -> bool {
-    matches!(dag[id].kind, Kind::Model(Materialization::View, _))
+    matches!(dag[id].kind, Kind::Model(Materialization::View | Materialization::Ephemeral, _))
 }
 
 impl State {
@@ -81,10 +95,12 @@ impl State {
     pub fn inputs(&self, dag: &Dag, id: NodeId) -> Inputs {
         let mut inputs = Inputs::new();
         let mut pending = if is_view(dag, id) { Vec::new() } else { dag[id].parents.clone() };
+        let mut seen = BTreeSet::new();
         while let Some(input) = pending.pop() {
-            let Some(published) = self.published.get(&dag[input].name) else { continue };
-            if inputs.insert(dag[input].name.clone(), published.version).is_none() && is_view(dag, input) {
-                pending.extend(&dag[input].parents);
+            let name = &dag[input].name;
+            inputs.extend(self.published.get(name).map(|published| (name.clone(), published.version)));
+            if is_view(dag, input) {
+                pending.extend(dag[input].parents.iter().filter(|&&parent| seen.insert(parent)));
             }
         }
         inputs
@@ -94,17 +110,21 @@ impl State {
     pub fn stale(&self, dag: &Dag) -> BTreeMap<NodeId, String> {
         let mut stale = BTreeMap::new();
         for (id, node) in dag.iter() {
-            let Some(published) = self.published.get(&node.name) else { continue };
-            let mut inputs = self.inputs(dag, id).into_iter();
-            let newer = inputs
-                .find(|(name, version)| published.inputs.get(name) != Some(version))
-                .map(|(name, _)| name);
+            let built_from = self.published.get(&node.name).map(|published| &published.inputs);
+            if built_from.is_none() && !is_view(dag, id) {
+                continue;
+            }
+            let is_newer = |(name, version): &(String, i64)| {
+                built_from.is_some_and(|inputs| inputs.get(name) != Some(version))
+            };
+            let newer = self.inputs(dag, id).into_iter().find(is_newer).map(|(name, _)| name);
             if let Some(cause) =
                 newer.or_else(|| node.parents.iter().find_map(|parent| stale.get(parent).cloned()))
             {
                 stale.insert(id, cause);
             }
         }
+        stale.retain(|&id, _| dag[id].is_published());
         stale
     }
 }

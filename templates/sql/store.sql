@@ -23,13 +23,23 @@ create index on {{ schema }}.published (relation);
 create table {{ schema }}.failures (
     name text primary key,
     message text not null,
+    rejected bigint,
     failed_at timestamptz not null default now()
 );
+
+create table {{ schema }}.failing_rows (
+    node text not null,
+    gate text not null,
+    data json not null,
+    found_at timestamptz not null default now()
+);
+create index on {{ schema }}.failing_rows (node);
 
 create table {{ schema }}.runs (
     id bigint primary key generated always as identity,
     started_at timestamptz not null default now(),
     finished_at timestamptz,
+    request jsonb not null,
     results jsonb
 );
 

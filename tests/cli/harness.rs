@@ -2,9 +2,11 @@
 
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Child, Command, Stdio};
 use std::{env, fs};
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use postgres::{Client, NoTls, SimpleQueryMessage};
 use tempfile::TempDir;
 
@@ -50,6 +52,29 @@ impl From<std::process::Output> for Outcome {
         let [stdout, stderr] =
             [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         Self { code: output.status.code(), stdout, stderr }
+    }
+}
+
+/// It is killed if the test ends first.
+pub struct Running(Option<Child>);
+
+impl Running {
+    pub fn is_running(&mut self) -> bool {
+        self.0.as_mut().unwrap().try_wait().unwrap().is_none()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.0.as_ref().unwrap().id() as i32), signal).unwrap();
+    }
+
+    pub fn outcome(mut self) -> Outcome {
+        self.0.take().unwrap().wait_with_output().unwrap().into()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        _ = self.0.take().map(|mut child| (child.kill(), child.wait()));
     }
 }
 
@@ -147,6 +172,15 @@ impl Project {
         let mut command = isolated(env!("CARGO_BIN_EXE_cube"));
         command.current_dir(&self.dir).args(arguments.split_whitespace());
         command
+    }
+
+    /// Starts the program, and does not wait for it.
+    pub fn spawn(&self, arguments: &str) -> Running {
+        Running(Some(self.command(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()))
+    }
+
+    pub fn model(&self, name: &str, config: &str, query: &str) -> &Self {
+        self.write(&format!("models/{name}.sql"), format!("{{{{ config({config}) }}}}\n{query}\n"))
     }
 
     pub fn cube(&self, arguments: &str) -> Outcome {

@@ -58,7 +58,15 @@ impl Init {
             let note = format!("there is no file `{}`, so it is taken for a table", self.from);
             let server = global.external().map_err(|mistakes| mistakes.noting(&note))?;
             let table = Relation::parse(&self.from, global.schema.as_deref().unwrap_or("public"));
-            (Survey::of_table(&self, &table, &Database::open(server, "UTC").await?).await, Some(table))
+            (
+                Survey::of_table(
+                    &self,
+                    &table,
+                    &Database::open(server, "UTC", jiff::SignedDuration::from_mins(1)).await?,
+                )
+                .await,
+                Some(table),
+            )
         };
         let files =
             survey.and_then(|survey| self.files(&survey, table.as_ref(), global)).map_err(Mistakes::from)?;

@@ -3,7 +3,7 @@
 use bigdecimal::BigDecimal;
 use itertools::Itertools;
 
-use super::{Audit, Verdict};
+use super::{Subject, Verdict};
 use crate::diagnostic::Result;
 use crate::diagnostic::wording::{count, quoted};
 use crate::expr::decimal::Decimal;
@@ -29,7 +29,7 @@ pub fn key_floor(build: &Build, at_least: usize, required: &[String], on_latest_
     Verdict::new(passed, message)
 }
 
-impl Audit<'_> {
+impl Subject<'_> {
     /// Every grouping set as it was written, and the coarsest as it reads back, must add up to the facts.
     pub(super) async fn totals(&self, build: &Build) -> Result<Verdict> {
         let stage = self.node.stage().expect("a build is of a stage");
@@ -47,8 +47,7 @@ impl Audit<'_> {
             build.series_table()
         );
         let names = expected.iter().map(|(key, _)| &key.name).collect_vec();
-        let rows =
-            self.store.database.connection().await?.query(&sql, &[&names, &(build.sets[0].0 as i32)]).await?;
+        let rows = self.client.query(&sql, &[&names, &(build.sets[0].0 as i32)]).await?;
         let wrong = expected.iter().filter_map(|(key, total)| {
             let read = rows
                 .iter()

@@ -1,28 +1,30 @@
 //! Checks a table, a view or a cube against one gate.
 
+mod contract;
 mod cube;
+mod query;
 
-use std::sync::Arc;
+use std::cell::Cell;
 
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
-use tokio_postgres::types::Type;
+use tokio_postgres::Client;
 
 use crate::db::{Relation, columns, find_column, identifier};
+use crate::diagnostic::Result;
 use crate::diagnostic::wording::{count, number};
-use crate::diagnostic::{Result, SourceFile};
-use crate::project::{Bindings, Check, Gate, Node, Project};
-use crate::store::{Build, Store};
+use crate::project::{Check, Gate, Node, Project};
+use crate::store::Build;
 
-pub struct Audit<'a> {
+pub struct Subject<'a> {
     pub project: &'a Project,
-    pub store: &'a Store,
+    pub client: &'a Client,
     pub node: &'a Node,
     /// Where the node's rows are: its candidate, if it has one.
     pub relation: &'a Relation,
     pub build: Option<&'a Build>,
     /// If they have been counted already.
-    pub rows: Option<u64>,
+    pub rows: Cell<Option<u64>>,
     /// In what is published.
     pub rows_before: Option<i64>,
 }
@@ -30,15 +32,17 @@ pub struct Audit<'a> {
 pub struct Verdict {
     pub passed: bool,
     pub message: String,
+    /// As a JSON array.
+    pub failing_rows: Option<String>,
 }
 
 impl Verdict {
     fn new(passed: bool, message: impl Into<String>) -> Self {
-        Self { passed, message: message.into() }
+        Self { passed, message: message.into(), failing_rows: None }
     }
 }
 
-impl Audit<'_> {
+impl Subject<'_> {
     pub async fn check(&self, gate: &Gate) -> Result<Verdict> {
         let build = || self.build.expect("this gate is accepted on cubes alone");
         match &gate.check {
@@ -53,14 +57,14 @@ impl Audit<'_> {
             Check::NoNulls { columns } => self.no_nulls(columns).await,
             Check::RowCount { min, max, max_change_pct } => self.row_count(*min, *max, *max_change_pct).await,
             Check::Freshness { column, max_age } => self.freshness(column.as_deref(), max_age.0).await,
-            Check::Query { file, .. } => self.query(file).await,
-            Check::Contract(_) => Err(crate::diagnostic::problem!("contracts are not checked")),
+            Check::Query { file, pass_condition } => self.query(file, pass_condition.as_deref()).await,
+            Check::Contract(contract) => self.contract(contract).await,
         }
     }
 
     async fn no_nulls(&self, wanted: &[String]) -> Result<Verdict> {
-        let client = self.store.database.connection().await?;
-        let all = columns(&*client, self.relation).await?;
+        let client = self.client;
+        let all = columns(client, self.relation).await?;
         let checked: Vec<_> =
             wanted.iter().map(|name| find_column(&all, name, &self.node.name)).try_collect()?;
         let checked = if wanted.is_empty() { all.iter().collect() } else { checked };
@@ -74,7 +78,12 @@ impl Audit<'_> {
         let found = found
             .map(|(column, nulls)| format!("`{}` is NULL in {}", column.name, count(nulls, "row")))
             .join(", ");
-        Ok(if found.is_empty() { Verdict::new(true, "no value is NULL") } else { Verdict::new(false, found) })
+        if found.is_empty() {
+            return Ok(Verdict::new(true, "no value is NULL"));
+        }
+        let is_null =
+            checked.iter().map(|column| format!("num_nulls({}) > 0", identifier(&column.name))).join(" or ");
+        Ok(self.failing_in(format!("select * from {} where {is_null}", self.relation)).await?.verdict(&found))
     }
 
     async fn row_count(
@@ -83,14 +92,14 @@ impl Audit<'_> {
         max: Option<u64>,
         max_change_pct: Option<f64>,
     ) -> Result<Verdict> {
-        let rows = match self.rows {
+        let rows = match self.rows.get() {
             Some(rows) => rows,
             None => {
                 let sql = format!("select count(*) from {}", self.relation);
-                self.store.database.connection().await?.query_typed_one(&sql, &[]).await?.get::<_, i64>(0)
-                    as u64
+                self.client.query_typed_one(&sql, &[]).await?.get::<_, i64>(0) as u64
             }
         };
+        self.rows.set(Some(rows));
         let moved = |&(limit, before): &(f64, i64)| {
             100.0 * rows.abs_diff(before as u64) as f64 > limit * before as f64 && before > 0
         };
@@ -105,11 +114,11 @@ impl Audit<'_> {
 
     /// A date's age counts from the end of that day.
     async fn freshness(&self, column: Option<&str>, max_age: SignedDuration) -> Result<Verdict> {
-        let client = self.store.database.connection().await?;
+        let client = self.client;
         let (newest, is_date) = match (self.build, column) {
             (Some(build), _) => (format!("select date '{}'", build.last_fact), true),
             (None, column) => {
-                let all = columns(&*client, self.relation).await?;
+                let all = columns(client, self.relation).await?;
                 let column = find_column(&all, column.unwrap_or_default(), &self.node.name)?;
                 // One row from the future must not make a table fresh for ever.
                 let (name, relation) = (identifier(&column.name), self.relation);
@@ -129,29 +138,5 @@ impl Audit<'_> {
         let is_fresh = row.get::<_, Timestamp>(2).duration_since(row.try_get(1)?) <= max_age;
         let age = if is_fresh { String::new() } else { format!(", more than {max_age:#} ago") };
         Ok(Verdict::new(is_fresh, format!("the newest data is of {newest}{age}")))
-    }
-
-    async fn query(&self, file: &Arc<SourceFile>) -> Result<Verdict> {
-        let bindings = Bindings {
-            this: Some(self.node.name.clone()),
-            candidate: Some(self.relation.clone()),
-            ..Bindings::default()
-        };
-        let before = "with failing as (\n";
-        let after =
-            ") select count(*), (select row_to_json(failing.*)::text from failing limit 1) from failing";
-        let sql = self.project.render(file, bindings)?.wrap(before, after);
-        let client = self.store.database.connection().await?;
-        let row = client
-            .query_typed_one(&sql.text, &[] as &[(_, Type)])
-            .await
-            .map_err(|error| sql.blame(&error))?;
-        Ok(match row.get::<_, Option<&str>>(1) {
-            None => Verdict::new(true, "no rows"),
-            Some(first) => Verdict::new(
-                false,
-                format!("{}, such as {first:.300}", count(row.get::<_, i64>(0), "failing row")),
-            ),
-        })
     }
 }

@@ -1,0 +1,69 @@
+//! Runs a node's gates, and keeps the rows that fail them.
+
+use tokio_postgres::Client;
+
+use super::gates::Subject;
+use super::results::GateResult;
+use super::{NodeResult, Run, Status};
+use crate::diagnostic::{Result, problem};
+use crate::project::{Node, Severity};
+use crate::store::{Candidate, Store};
+
+impl Run<'_> {
+    pub(super) async fn audit(
+        &self,
+        node: &Node,
+        candidate: &mut Candidate,
+        client: &Client,
+        store: &Store,
+        result: &mut NodeResult,
+    ) -> Result<()> {
+        let rows_before = self.state.borrow().published.get(&node.name).and_then(|published| published.rows);
+        let (project, relation, build) = (self.project, &candidate.relation, candidate.build());
+        let subject =
+            Subject { project, client, node, relation, build, rows: candidate.rows.into(), rows_before };
+        check_all(&subject, store, result).await?;
+        candidate.rows = subject.rows.get();
+        Ok(())
+    }
+
+    /// For a source, and for what is published already.
+    pub(super) async fn audit_in_place(
+        &self,
+        node: &Node,
+        store: &Store,
+        result: &mut NodeResult,
+    ) -> Result<()> {
+        let (build, client) =
+            (self.published_build(&node.name, store).await?, &store.database.connection().await?);
+        let (project, relation, build) = (self.project, &node.relation, build.as_ref());
+        let rows = build.map(|build| build.rows()).into();
+        check_all(&Subject { project, client, node, relation, build, rows, rows_before: None }, store, result)
+            .await
+    }
+}
+
+/// Runs every gate, so that one failure does not hide another.
+async fn check_all(subject: &Subject<'_>, store: &Store, result: &mut NodeResult) -> Result<()> {
+    let (node, mut failing) = (subject.node, Vec::new());
+    for gate in &node.gates {
+        let verdict = subject.check(gate).await.map_err(|fault| fault.at(&gate.place))?;
+        let (name, message, passed, severity) =
+            (gate.name.clone(), verdict.message, verdict.passed, gate.severity);
+        match (passed, severity) {
+            (true, _) => {}
+            (false, Severity::Warn) => result.warnings.push(format!("gate `{name}`: {message}")),
+            (false, Severity::Error) => {
+                let fault = problem!("`{}` fails its gate `{name}`: {message}", node.name).at(&gate.place);
+                let kept = verdict
+                    .failing_rows
+                    .iter()
+                    .map(|_| format!("the rows are in {}", store.relation("failing_rows").plain()));
+                result.fail(Status::Fail, kept.fold(fault, |fault, note| fault.note(note)));
+            }
+        }
+        failing.extend(verdict.failing_rows.map(|rows| (gate.name.as_str(), rows)));
+        result.gates.push(GateResult { name, severity, passed, message });
+    }
+    if node.gates.is_empty() { Ok(()) } else { store.keep_failing_rows(&node.name, &failing).await }
+}
