@@ -5,6 +5,7 @@ use std::path::Path;
 use itertools::Itertools;
 
 use super::address::{Member, from_label, label};
+use crate::db::check_name;
 use crate::diagnostic::{Mistakes, Place, Result, problem};
 use crate::tabular::{Table, parse_flag};
 
@@ -99,13 +100,18 @@ impl Row {
         self.parse(column, "a whole number", |cell| cell.trim_end_matches(".0").parse().ok())
     }
 
+    fn column(&self) -> Result<String> {
+        let column = self.required("dimension_column")?;
+        check_name(&column).map(|()| column).map_err(|mistake| mistake.at(&self.place))
+    }
+
     fn filters(&self) -> Result<Vec<Filter>> {
         let lists = [("filter_values", true), ("exclude_values", false)];
         let lists = lists.into_iter().filter_map(|(column, keep)| Some((self.text(column)?, keep)));
         let filters = lists.map(|(list, keep)| {
             let members =
                 list.split('|').map(str::trim).filter(|text| !text.is_empty()).map(from_label).collect();
-            let (name, column) = (self.required("dimension_name")?, self.required("dimension_column")?);
+            let (name, column) = (self.required("dimension_name")?, self.column()?);
             Ok(Filter { name, column, keep, members, place: self.place.clone() })
         });
         filters.collect()
@@ -165,7 +171,7 @@ impl CubeList {
         let dimension = |row: &Row| -> Result<Dimension> {
             Ok(Dimension {
                 name: row.name().to_owned(),
-                column: row.required("dimension_column")?,
+                column: row.column()?,
                 is_required: row.flag("is_required", false)?,
                 parent: row.ancestors(&rows)?.into_iter().find_map(slot),
                 max_cardinality: row.number("max_cardinality")?,

@@ -9,6 +9,7 @@ use sqlparser::ast::Expr;
 
 use super::suffix::Suffix;
 use super::{NumberFormat, Resolver};
+use crate::db::check_name;
 use crate::diagnostic::yaml::Spanned;
 use crate::diagnostic::{Mistakes, Place, Result, SourceFile, problem};
 use crate::expr::{CellColumn, PartId, parse_expression};
@@ -160,7 +161,9 @@ impl Registry {
             ([source], None, None | Some("sum" | "count")) => {
                 let rule = if rule == Some("count") { Rule::Count } else { Rule::Sum };
                 let (operand, at) = match (&source.column, &source.expr) {
-                    (Some(column), None) => (Operand::Column(column.value.clone()), column),
+                    (Some(column), None) => {
+                        (check_name(&column.value).map(|()| Operand::Column(column.value.clone()))?, column)
+                    }
                     (None, Some(expr)) => (Operand::Expression(expr.value.clone()), expr),
                     (None, None) if rule == Rule::Count => (Operand::Rows, &source.table),
                     _ => return Err(problem!("a source needs either a `column` or an `expr`")),

@@ -11,6 +11,7 @@ use sqlparser::parser::Parser;
 use super::Node;
 use super::config::Config;
 use super::jinja::{CELLS, CUBE, CubeCall};
+use crate::db::check_name;
 use crate::db::{PlacedSql, Relation};
 use crate::diagnostic::{Diagnostic, Mistakes, Place, Result, problem};
 use crate::expr::{self, CellColumn, Graph, NodeId, PartId, word};
@@ -109,6 +110,7 @@ impl Stage {
                 mistake.at(&part.place).help("correct the metric's `table`, or cube it in another model"),
             );
         }
+        mistakes.keep(check_name(&call.date).map_err(|mistake| mistake.at(&place.find(&call.date))));
         mistakes.check()?;
         let cube = Cube {
             name: name.to_owned(),

@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 
 use super::{Options, Plan};
+use crate::db::check_name;
 use crate::diagnostic::{Mistakes, Result, problem};
 use crate::engine::Engine;
 use crate::plan::fingerprint;
 use crate::project::{Kind, NodeId, Project, Selection, Stage};
 use crate::store::State;
+use crate::tabular::Table;
 
 impl<'a> Plan<'a> {
     pub fn new(project: &'a Project, selection: Selection, options: Options) -> Result<Self, Mistakes> {
@@ -26,6 +28,14 @@ impl<'a> Plan<'a> {
             {
                 mistakes.push(problem!("--through {through} is before the start of `{first}`, {start}"));
             }
+        }
+        let seeds =
+            selection.iter().map(|&id| &project.dag[id]).filter(|node| matches!(node.kind, Kind::Seed));
+        // A seed that cannot be read fails as a node.
+        for table in seeds.filter_map(|seed| Table::open(&project.settings.root, seed.path()).ok()) {
+            mistakes.keep(
+                table.header.iter().try_for_each(|name| check_name(name)).map_err(|long| table.mistake(long)),
+            );
         }
         mistakes.check()?;
         Ok(Self { project, selection, options, engines })

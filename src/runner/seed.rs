@@ -12,7 +12,7 @@ use tokio::task::spawn_blocking;
 use super::Run;
 use super::model::filled;
 use crate::db::binary::BATCH_BYTES;
-use crate::db::{check_name, describe, identifier};
+use crate::db::{describe, identifier};
 use crate::diagnostic::{Context, Diagnostic, Result, problem};
 use crate::project::Node;
 use crate::store::{Candidate, Inputs, Store};
@@ -23,7 +23,6 @@ impl Run<'_> {
         let (root, path) = (&self.project.settings.root, node.path());
         let (mut table, declared) = (Table::open(root, path)?, &node.config.column_types);
         let header = table.header.clone();
-        header.iter().try_for_each(|name| check_name(name)).map_err(|mistake| table.mistake(mistake))?;
         if let Some(name) = declared.keys().find(|name| !header.contains(name)) {
             return Err(
                 problem!("`column_types` names `{name}`, which {path} does not have").suggest(name, &header)
