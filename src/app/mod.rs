@@ -116,7 +116,8 @@ fn print(text: impl std::fmt::Display) {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { command, global } = Cli::parse();
+    let Cli { command, global } =
+        Cli::try_parse().unwrap_or_else(|error| session::without_secrets(error).exit());
     log::install();
     let runtime = tokio::runtime::Runtime::new().context("cannot start").map_err(Stop::from);
     let outcome = runtime.and_then(|runtime| {

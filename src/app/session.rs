@@ -1,8 +1,10 @@
 //! Opens the database that the project and the command line name.
 
+use clap::error::{ContextKind, ContextValue};
+
 use super::Global;
 use crate::db::embedded::{Embedded, Lease};
-use crate::db::{Database, Server};
+use crate::db::{Database, Server, may_hold_secret};
 use crate::diagnostic::{Mistakes, problem};
 use crate::project::{DatabaseChoice, Settings};
 use crate::runner::Stop;
@@ -27,9 +29,11 @@ impl Global {
     }
 
     pub(super) fn external(&self) -> Result<Server, Mistakes> {
-        let missing =
-            || problem!("no database is given").help("pass --database-url, or set CUBE_DATABASE_URL");
-        Ok(Server::from_url(self.url().ok_or_else(missing)?)?)
+        let server = self.url().map(Server::from_url).or_else(Server::from_environment).ok_or_else(|| {
+            problem!("no database is given")
+                .help("pass --database-url, or set CUBE_DATABASE_URL, or PGHOST and PGDATABASE")
+        })?;
+        Ok(server?)
     }
 
     pub(super) async fn open(&self, settings: &Settings) -> Result<Session, Stop> {
@@ -38,12 +42,23 @@ impl Global {
             None => None,
         };
         let server = match &lease {
-            Some(lease) => Server::from_url(&lease.url())?,
+            Some(lease) => Server::from_url_alone(&lease.url())?,
             None => self.external()?,
         };
         let database = Database::open(server, &settings.timezone).await?;
         Ok(Session { store: Store::new(database, settings), lease })
     }
+}
+
+/// clap quotes an argument that it cannot place, and that may be a connection string.
+pub(super) fn without_secrets(mut error: clap::Error) -> clap::Error {
+    for kind in [ContextKind::InvalidArg, ContextKind::InvalidSubcommand, ContextKind::InvalidValue] {
+        if matches!(error.get(kind), Some(ContextValue::String(text)) if may_hold_secret(text)) {
+            error.insert(kind, ContextValue::String("<a connection string>".to_owned()));
+            error.remove(ContextKind::Suggested);
+        }
+    }
+    error
 }
 
 impl Session {

@@ -1,6 +1,7 @@
 //! The server's errors as diagnostics, placed in the user's own file where possible.
 
 use std::error::Error as _;
+use std::io;
 use std::ops::Range;
 
 use sqlparser::dialect::PostgreSqlDialect;
@@ -21,7 +22,9 @@ pub fn describe(error: &Error) -> Diagnostic {
         let cause = error.source();
         let diagnostic =
             Diagnostic::new(cause.map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}")));
-        let lost = error.is_closed() || cause.is_some_and(|cause| cause.is::<std::io::Error>());
+        // A certificate that is refused comes as invalid data, and would be refused again.
+        let io = cause.and_then(|cause| cause.downcast_ref::<io::Error>());
+        let lost = error.is_closed() || io.is_some_and(|io| io.kind() != io::ErrorKind::InvalidData);
         return if lost { diagnostic.passing() } else { diagnostic };
     };
     let mut diagnostic = Diagnostic::new(format!("{} (SQLSTATE {})", server.message(), server.code().code()));

@@ -9,7 +9,7 @@ pub mod numeric;
 mod pool;
 mod quote;
 
-pub use connect::Server;
+pub use connect::{Server, may_hold_secret};
 pub use error::{PlacedSql, describe};
 pub use inspect::{Column, columns, exists, find_column};
 pub use pool::{Connection, Database, session_settings};

@@ -4,9 +4,13 @@ use std::collections::HashMap;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use deadpool_postgres::{Hook, HookError, Manager, Object, Pool, PoolError};
+use deadpool_postgres::{
+    Hook, HookError, Manager, ManagerConfig, Object, Pool, PoolError, RecyclingMethod, Runtime,
+};
 use futures_util::future::join_all;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::{CancelToken, Client};
 
 use super::{Server, describe, literal};
@@ -23,6 +27,9 @@ pub fn session_settings(timezone: &str) -> String {
         literal(timezone)
     )
 }
+
+/// How long a cancel request, or the check of an idle connection, may take.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
 pub struct Database {
@@ -42,13 +49,21 @@ struct Work {
 impl Database {
     /// Opens the first connection, so that a wrong address fails here.
     pub async fn open(server: Server, timezone: &str) -> Result<Self> {
-        let session: Arc<str> = session_settings(timezone).into();
+        let server = server.settle().await?;
+        let timezone: Arc<str> = timezone.into();
         let prepare = Hook::async_fn(move |client, _| {
-            let session = session.clone();
-            Box::pin(async move { client.batch_execute(&session).await.map_err(HookError::Backend) })
+            let timezone = timezone.clone();
+            Box::pin(async move { prepare_session(client, &timezone).await.map_err(HookError::Backend) })
         });
-        let manager = Manager::new(server.config.clone(), server.tls);
-        let pool = Pool::builder(manager).max_size(POOL_SIZE).post_create(prepare).build();
+        // Only a round trip shows that the server has not closed an idle connection.
+        let recycling = ManagerConfig { recycling_method: RecyclingMethod::Verified };
+        let manager = Manager::from_config(server.config().clone(), server.tls.clone(), recycling);
+        let pool = Pool::builder(manager)
+            .max_size(POOL_SIZE)
+            .runtime(Runtime::Tokio1)
+            .recycle_timeout(Some(PATIENCE))
+            .post_create(prepare)
+            .build();
         let database = Self {
             pool: pool.context("cannot make a pool")?,
             server: Arc::new(server),
@@ -64,13 +79,15 @@ impl Database {
 
     pub async fn connection(&self) -> Result<Connection> {
         self.check_cancelled()?;
-        let client = self.pool.get().await.map_err(|error| match error {
-            PoolError::Backend(error) | PoolError::PostCreateHook(HookError::Backend(error)) => describe(
-                &error,
-            )
-            .note(format!("while connecting to {} at {}", self.server.database(), self.server.host())),
-            other => problem!("cannot connect: {other}"),
-        })?;
+        let client = self.server.in_time(self.pool.get()).await.and_then(|client| {
+            client.map_err(|error| match error {
+                PoolError::Backend(error) | PoolError::PostCreateHook(HookError::Backend(error)) => {
+                    describe(&error)
+                }
+                other => problem!("cannot connect: {other}"),
+            })
+        });
+        let client = client.map_err(|fault| self.server.locate(fault))?;
         let ticket = self.work.tickets.fetch_add(1, Ordering::Relaxed);
         self.work.busy().insert(ticket, client.cancel_token());
         Ok(Connection { client: Some(client), ticket, work: self.work.clone(), is_reusable: true })
@@ -86,11 +103,24 @@ impl Database {
         self.work.cancelled.store(true, Ordering::SeqCst);
         let tokens: Vec<_> = self.work.busy().values().cloned().collect();
         // A server that cannot be reached has nothing of ours left to stop.
-        join_all(tokens.iter().map(|token| token.cancel_query(self.server.tls))).await;
+        let requests = join_all(tokens.iter().map(|token| token.cancel_query(self.server.tls.clone())));
+        _ = tokio::time::timeout(PATIENCE, requests).await;
     }
 
     pub fn check_cancelled(&self) -> Result<()> {
         if self.work.cancelled.load(Ordering::SeqCst) { Err(problem!("cancelled")) } else { Ok(()) }
+    }
+}
+
+async fn prepare_session(client: &Client, timezone: &str) -> Result<(), tokio_postgres::Error> {
+    // The session with the run lock is idle for the whole run, yet must end if our host vanishes.
+    let lifetime = "set idle_session_timeout = 0;
+                    set tcp_keepalives_idle = 60; set tcp_keepalives_interval = 10; set tcp_keepalives_count = 6";
+    client.batch_execute(&format!("{}{lifetime}", session_settings(timezone))).await?;
+    // This ends the queries of a process that was killed. Servers on some systems cannot do it.
+    match client.batch_execute("set client_connection_check_interval = '1s'").await {
+        Err(error) if error.code() == Some(&SqlState::INVALID_PARAMETER_VALUE) => Ok(()),
+        outcome => outcome,
     }
 }
 
@@ -138,3 +168,6 @@ impl Drop for Connection {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

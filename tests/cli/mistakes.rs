@@ -78,7 +78,7 @@ fn external_database_needs_a_url() {
     assert_snapshot!(refusal(&project, "run"), @r"
     error: no database is given
      |
-     = help: pass --database-url, or set CUBE_DATABASE_URL
+     = help: pass --database-url, or set CUBE_DATABASE_URL, or PGHOST and PGDATABASE
     ");
 }
 
