@@ -1,5 +1,6 @@
 //! Drives the real binary against a real PostgreSQL.
 
+mod connections;
 mod cube_list;
 mod demo;
 mod embedded;
