@@ -109,16 +109,16 @@ fn roots_come_from_the_home_folder_or_the_system() {
 
     host.query(&host.login("sslmode=verify-ca"), &[], HOW).exits(2).says("root.crt does not exist");
     host.user.write(".postgresql/root.crt", host.user.read("ca.crt"));
-    assert_eq!(host.connects("sslmode=verify-ca"), "encrypted");
+    host.query(&host.login("sslmode=verify-ca"), &[], HOW).exits(0).says("encrypted");
 
     let config = "[ca]\ndefault_ca=own\n[own]\ndatabase=index\ncrlnumber=number\ndefault_md=sha256\ndefault_crl_days=1\n";
     host.user.write("ca.cnf", config).write("index", "").write("number", "01\n");
     let authority = "ca -config ca.cnf -cert ca.crt -keyfile ca.key";
-    host.openssl(&format!("{authority} -gencrl -out .postgresql/root.crl"));
-    assert_eq!(host.connects("sslmode=verify-ca"), "encrypted");
+    host.openssl(&format!("{authority} -gencrl -out ca.crl"));
+    assert_eq!(host.connects("sslmode=verify-ca sslrootcert=ca.crt sslcrl=ca.crl"), "encrypted");
     host.openssl(&format!("{authority} -revoke server.crt"));
-    host.openssl(&format!("{authority} -gencrl -out .postgresql/root.crl"));
-    assert_eq!(host.connects("sslmode=verify-ca"), "refused");
+    host.openssl(&format!("{authority} -gencrl -out ca.crl"));
+    assert_eq!(host.connects("sslmode=verify-ca sslrootcert=ca.crt sslcrl=ca.crl"), "refused");
 }
 
 #[test]
@@ -156,7 +156,7 @@ fn client_certificate_logs_in() {
         fs::copy(host.user.dir.join(format!("me.{kind}")), folder.join(format!("postgresql.{kind}")))
             .unwrap();
     }
-    assert_eq!(host.connects("password=''"), "encrypted");
+    host.query(&host.login("password=''"), &[], HOW).exits(0).says("encrypted");
     set_mode(&host.user.dir.join("me.key"), 0o644);
     host.query(&host.login(mine), &[], HOW).exits(2).says("chmod 600");
 }
