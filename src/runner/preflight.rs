@@ -5,12 +5,14 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::{Action, Plan, Request, Standing, Stop};
+use crate::db::check_name;
 use crate::diagnostic::{Mistakes, Result, problem};
 use crate::engine::Engine;
 use crate::plan::fingerprint;
 use crate::project::{Kind, NodeId, Project, Selection, Stage};
 use crate::report::catalog;
 use crate::store::{State, Store};
+use crate::tabular::Table;
 
 impl<'a> Plan<'a> {
     pub fn new(project: &'a Project, request: Request) -> Result<Self, Mistakes> {
@@ -44,6 +46,14 @@ impl<'a> Plan<'a> {
             if let Some(start) = stage.cube.start.filter(|&start| start > through) {
                 mistakes.push(problem!("--through {through} is before the start of `{first}`, {start}"));
             }
+        }
+        let seeds =
+            selection.iter().map(|&id| &project.dag[id]).filter(|node| matches!(node.kind, Kind::Seed));
+        // A seed that cannot be read fails as a node.
+        for table in seeds.filter_map(|seed| Table::open(&project.settings.root, seed.path()).ok()) {
+            mistakes.keep(
+                table.header.iter().try_for_each(|name| check_name(name)).map_err(|long| table.mistake(long)),
+            );
         }
         mistakes.check()?;
         Ok(Self { project, selection, request, engines })
