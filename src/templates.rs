@@ -1,6 +1,7 @@
 //! The built-in SQL and HTML templates, which a project's `templates/` adds to or overrides.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use minijinja::{Environment, ErrorKind, UndefinedBehavior, Value};
 use serde::Serialize;
 
 use crate::db::{identifier, literal};
-use crate::diagnostic::{Diagnostic, Result, SourceFile, files_under, problem};
+use crate::diagnostic::{Diagnostic, Place, Result, SourceFile, files_under, problem};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
 
@@ -88,18 +89,23 @@ impl Templates {
     }
 
     fn explain(&self, error: &minijinja::Error) -> Diagnostic {
-        explain(error, &|name| self.files.get(name).cloned())
+        explain(error, &|name, range| {
+            self.files.get(name).map(|file| range.map_or_else(|| file.whole(), |range| file.span(range)))
+        })
     }
 }
 
+/// Finds the place of a range in the template of that name.
+type Locate<'a> = dyn Fn(&str, Option<Range<usize>>) -> Option<Place> + 'a;
+
 /// A Jinja error at the innermost place that it names.
-pub fn explain(error: &minijinja::Error, file: &dyn Fn(&str) -> Option<Arc<SourceFile>>) -> Diagnostic {
+pub fn explain(error: &minijinja::Error, locate: &Locate) -> Diagnostic {
     let cause = std::error::Error::source(error);
     let diagnostic = if let Some(ours) = cause.and_then(|cause| cause.downcast_ref::<Diagnostic>()) {
         ours.clone()
     } else if let Some(inner) = cause.and_then(|cause| cause.downcast_ref::<minijinja::Error>()) {
-        explain(inner, file)
-    } else if error.kind() == ErrorKind::OutOfFuel {
+        explain(inner, locate)
+    } else if error.kind() == ErrorKind::OutOfFuel || error.detail() == Some("recursion limit exceeded") {
         problem!("this template does not end").help("look for a loop or a recursion without a limit")
     } else {
         Diagnostic::new(
@@ -108,8 +114,8 @@ pub fn explain(error: &minijinja::Error, file: &dyn Fn(&str) -> Option<Arc<Sourc
                 .map_or_else(|| error.kind().to_string(), |detail| format!("{}: {detail}", error.kind())),
         )
     };
-    match error.name().and_then(file) {
-        Some(file) => diagnostic.at(&error.range().map_or_else(|| file.whole(), |range| file.span(range))),
+    match error.name().and_then(|name| locate(name, error.range())) {
+        Some(place) => diagnostic.at(&place),
         None => diagnostic,
     }
 }

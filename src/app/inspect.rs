@@ -1,11 +1,14 @@
 //! `cube ls` and `cube compile`, which need no database.
 
+use std::collections::HashSet;
+
+use clap::Args;
 use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::{Global, Selectors, print};
 use crate::diagnostic::{Mistakes, Result};
-use crate::project::{Bindings, Kind, Node, Project};
+use crate::project::{Bindings, Kind, Node, NodeId, Project, Selection};
 use crate::runner::Stop;
 use crate::tabular::grid;
 
@@ -14,8 +17,52 @@ fn selected<'a>(selectors: &Selectors, project: &'a Project) -> Result<Vec<&'a N
     Ok(project.dag.iter().filter(|(id, _)| selection.contains(id)).map(|(_, node)| node).collect())
 }
 
-pub fn list(selectors: &Selectors, global: &Global) -> Result<(), Stop> {
-    let project = global.project()?;
+#[derive(Args)]
+pub struct List {
+    #[command(flatten)]
+    selectors: Selectors,
+    /// Draw the DAG, with each node beneath those that it reads
+    #[arg(long)]
+    graph: bool,
+}
+
+impl List {
+    pub fn execute(self, global: &Global) -> Result<(), Stop> {
+        let project = global.project()?;
+        if self.graph {
+            print(tree(&project, &self.selectors.of(&project)?));
+            return Ok(());
+        }
+        table(&self.selectors, &project)
+    }
+}
+
+/// A node's readers are drawn only where it first appears, so the drawing has one line for each edge.
+fn tree(project: &Project, selection: &Selection) -> String {
+    let (dag, mut lines, mut drawn) = (&project.dag, Vec::new(), HashSet::new());
+    let roots = dag.iter().filter(|(id, node)| {
+        selection.contains(id) && !node.parents.iter().any(|parent| selection.contains(parent))
+    });
+    let mut waiting: Vec<(NodeId, String, String)> =
+        roots.map(|(id, _)| (id, String::new(), String::new())).collect();
+    waiting.reverse();
+    while let Some((id, branch, trunk)) = waiting.pop() {
+        if !drawn.insert(id) {
+            lines.push(format!("{branch}{} (see above)", dag[id].name));
+            continue;
+        }
+        lines.push(format!("{branch}{} ({})", dag[id].name, dag[id].label()));
+        for (index, &child) in
+            dag.children(id).iter().filter(|child| selection.contains(child)).rev().enumerate()
+        {
+            let (fork, bar) = if index == 0 { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+            waiting.push((child, format!("{trunk}{fork}"), format!("{trunk}{bar}")));
+        }
+    }
+    lines.join("\n")
+}
+
+fn table(selectors: &Selectors, project: &Project) -> Result<(), Stop> {
     let row = |node: &Node| {
         let parents = node.parents.iter().map(|&parent| &project.dag[parent].name).join(", ");
         let gates = node.gates.iter().map(|gate| &gate.name).join(", ");
@@ -23,7 +70,7 @@ pub fn list(selectors: &Selectors, global: &Global) -> Result<(), Stop> {
     };
     print(grid(
         &["name", "kind", "reads", "gates"],
-        &selected(selectors, &project)?.into_iter().map(row).collect_vec(),
+        &selected(selectors, project)?.into_iter().map(row).collect_vec(),
     ));
     Ok(())
 }
@@ -34,8 +81,7 @@ pub fn compile(selectors: &Selectors, global: &Global) -> Result<(), Stop> {
         let sql = match &node.kind {
             Kind::Stage(stage) => crate::plan::compile(stage, &project)?,
             Kind::Model(_, file) => {
-                let sql = project
-                    .render(file, Bindings { this: Some(node.name.clone()), ..Bindings::default() })?;
+                let sql = project.render(file, Bindings::of(&node.name))?;
                 sql.wrap("", ";\n").text.trim_start().to_owned()
             }
             _ => return Ok(None),

@@ -57,10 +57,10 @@ enum Command {
     /// Print the SQL of models, and write it to target/compiled/
     Compile(Selectors),
     /// List the project's nodes in the order in which they are built
-    Ls(Selectors),
+    Ls(inspect::List),
     /// Serve the reports, an explorer and the last runs to a browser
     Serve(serve::Serve),
-    /// Write a working project for a CSV file or a table
+    /// Write a working project for a CSV file, a table or a dbt project's relations
     Init(init::Init),
     /// Run a query and print its result
     Sql(database::Sql),
@@ -72,7 +72,7 @@ enum Command {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Global options")]
 struct Global {
-    /// The folder with cube.yml [default: the nearest one upward]
+    /// The folder with cube.yml or dbt_project.yml [default: the nearest one upward]
     #[arg(long, global = true, env = "CUBE_PROJECT_DIR", value_name = "DIR")]
     project_dir: Option<PathBuf>,
     /// The database, whatever cube.yml says
@@ -166,7 +166,7 @@ async fn dispatch(command: Command, global: &Global) -> Result<(), Stop> {
         Command::Report(render) => render.execute(global).await,
         Command::Plan(plan) => plan.execute(global).await,
         Command::Compile(selectors) => inspect::compile(&selectors, global),
-        Command::Ls(selectors) => inspect::list(&selectors, global),
+        Command::Ls(list) => list.execute(global),
         Command::Serve(serve) => serve.execute(global).await,
         Command::Init(init) => init.execute(global).await,
         Command::Sql(sql) => sql.execute(global).await,

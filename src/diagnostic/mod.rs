@@ -1,5 +1,6 @@
 //! Errors as users read them: a place, a problem and a remedy.
 
+mod secrets;
 mod source;
 pub mod wording;
 pub mod yaml;
@@ -7,6 +8,7 @@ pub mod yaml;
 use std::fmt;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+pub use secrets::{SECRET_PREFIX, without_secrets};
 pub use source::{Place, SourceFile, files_under};
 
 pub type Result<T, E = Diagnostic> = std::result::Result<T, E>;
@@ -25,7 +27,7 @@ struct Details {
 
 impl Diagnostic {
     pub fn new(message: impl Into<String>) -> Self {
-        Self(Box::new(Details { message: message.into(), ..Details::default() }))
+        Self(Box::new(Details { message: without_secrets(&message.into()), ..Details::default() }))
     }
 
     /// Sets the place, unless a more exact one is known already.
@@ -35,12 +37,12 @@ impl Diagnostic {
     }
 
     pub fn note(mut self, note: impl Into<String>) -> Self {
-        self.0.notes.push(note.into());
+        self.0.notes.push(without_secrets(&note.into()));
         self
     }
 
     pub fn help(mut self, help: impl Into<String>) -> Self {
-        self.0.help = Some(help.into());
+        self.0.help = Some(without_secrets(&help.into()));
         self
     }
 

@@ -105,6 +105,11 @@ impl Place {
         }
     }
 
+    /// From here to the end of the file, as a place to search in.
+    pub fn onward(&self) -> Self {
+        self.range().map_or_else(|| self.clone(), |range| self.file.span(range.start..self.file.text.len()))
+    }
+
     /// Narrows the place to the first whole `word` in it, if there is one.
     pub fn find(&self, word: &str) -> Self {
         self.search(word).unwrap_or_else(|| self.clone())

@@ -6,12 +6,14 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::dbt::{DbtConfig, unsupported};
 use super::gate::Age;
 use super::hook::{Hook, hooks};
 use super::{Materialization, Severity};
 use crate::diagnostic::{Place, Result, problem};
 
 /// Settings as they were written in one place.
+#[derive(Clone)]
 pub struct Layer {
     pub values: Map<String, Value>,
     pub place: Place,
@@ -22,6 +24,7 @@ pub struct Config {
     pub materialized: Option<Materialization>,
     pub enabled: Option<bool>,
     pub alias: Option<String>,
+    pub schema: Option<String>,
     pub tags: Vec<String>,
     /// Of a seed.
     pub column_types: IndexMap<String, String>,
@@ -45,6 +48,8 @@ pub struct Config {
     #[serde(skip)]
     pub timeout: Option<Age>,
     pub retries: Option<u32>,
+    #[serde(skip)]
+    pub dbt: DbtConfig,
 }
 
 /// How an incremental model's new rows meet the old.
@@ -78,10 +83,11 @@ pub struct Index {
     pub method: Option<String>,
 }
 
-const KEYS: &[&str] = &[
+pub const KEYS: &[&str] = &[
     "materialized",
     "enabled",
     "alias",
+    "schema",
     "tags",
     "column_types",
     "severity",
@@ -99,6 +105,8 @@ const KEYS: &[&str] = &[
     "retries",
 ];
 
+const MATERIALIZATIONS: [&str; 5] = ["view", "table", "incremental", "ephemeral", "cube"];
+
 impl Config {
     /// Later layers win; tags and hooks add up.
     pub fn from_layers<'a>(layers: impl IntoIterator<Item = &'a Layer>) -> Result<Self> {
@@ -114,12 +122,28 @@ impl Config {
     fn set(&mut self, key: &str, value: &Value, place: &Place) -> Result<()> {
         let origin = || format!("{} ({key})", place.file().name);
         match key {
+            "materialized" if !MATERIALIZATIONS.iter().any(|known| value == known) => {
+                let name = value.as_str().unwrap_or_default();
+                return Err(
+                    unsupported(format_args!("the materialization {value}")).suggest(name, MATERIALIZATIONS)
+                );
+            }
+            "incremental_strategy" if value == "microbatch" => {
+                return Err(unsupported("the strategy `microbatch`"));
+            }
+            "incremental_strategy" if value == "default" => self.incremental_strategy = None,
             "materialized" => self.materialized = read(key, value)?,
             "enabled" => self.enabled = read(key, value)?,
             "alias" => self.alias = read(key, value)?,
+            "schema" => self.schema = read(key, value)?,
             "tags" => self.tags.extend(read::<OneOrMany<String>>(key, value)?.into_vec()),
             "column_types" => self.column_types.extend(read::<IndexMap<_, _>>(key, value)?),
-            "severity" => self.severity = read(key, value)?,
+            "severity" => {
+                self.severity = read(
+                    key,
+                    &value.as_str().map_or_else(|| value.clone(), |text| text.to_lowercase().into()),
+                )?
+            }
             "dimensions" => self.dimensions = read(key, value)?,
             "start" => self.start = read(key, value)?,
             "through" => self.through = read(key, value)?,
@@ -134,13 +158,30 @@ impl Config {
             "post_hook" | "post-hook" => self.post_hooks.extend(hooks(read(key, value)?, &origin())),
             "timeout" => self.timeout = Some(read::<String>(key, value)?.parse()?),
             "retries" => self.retries = read(key, value)?,
-            _ => return Err(problem!("no setting `{key}`").suggest(key, KEYS)),
+            _ => self.dbt.set(key, value)?,
         }
         Ok(())
     }
 }
 
-fn read<T: DeserializeOwned>(key: &str, value: &Value) -> Result<T> {
+/// The settings as templates see them.
+pub fn merged<'a>(layers: impl IntoIterator<Item = &'a Layer>) -> Map<String, Value> {
+    let mut all = Map::new();
+    for (key, value) in layers.into_iter().flat_map(|layer| &layer.values) {
+        match (key.as_str(), all.entry(key).or_insert(Value::Null), value.clone()) {
+            ("meta", Value::Object(known), Value::Object(more)) => known.extend(more),
+            ("tags", known, more) => {
+                let listed = |tags| if let Value::Array(tags) = tags { tags } else { vec![tags] };
+                *known =
+                    [known.take(), more].into_iter().flat_map(listed).filter(|tag| !tag.is_null()).collect();
+            }
+            (_, known, value) => *known = value,
+        }
+    }
+    all
+}
+
+pub fn read<T: DeserializeOwned>(key: &str, value: &Value) -> Result<T> {
     T::deserialize(value).map_err(|error| problem!("`{key}` cannot be {value}").help(error.to_string()))
 }
 

@@ -2,6 +2,7 @@
 
 mod config;
 mod dag;
+mod dbt;
 mod gate;
 mod hook;
 mod jinja;
@@ -43,9 +44,9 @@ pub struct Project {
 }
 
 impl Project {
-    /// The SQL of a model or a test.
+    /// The SQL of a model, a gate or a hook, with the ephemeral models that it reads.
     pub fn render(&self, file: &Arc<SourceFile>, bindings: Bindings) -> Result<PlacedSql> {
-        Ok(self.jinja.render(file, bindings)?.0)
+        self.jinja.render(file, bindings)
     }
 
     /// Reads a payload that is not one of the project's files.

@@ -16,6 +16,8 @@ pub struct NodeId(pub usize);
 pub struct Node {
     /// A source is `source.table`.
     pub name: String,
+    /// dbt's name for it: the project, the folders and then its own.
+    pub fqn: Vec<String>,
     pub kind: Kind,
     pub relation: Relation,
     pub config: Config,
@@ -49,8 +51,8 @@ pub enum Materialization {
 
 impl Node {
     pub fn new(name: String, kind: Kind, relation: Relation, config: Config, place: Place) -> Self {
-        let (parents, gate_inputs, gates) = Default::default();
-        Self { name, kind, relation, config, parents, gate_inputs, gates, place }
+        let (fqn, parents, gate_inputs, gates) = Default::default();
+        Self { name, fqn, kind, relation, config, parents, gate_inputs, gates, place }
     }
 
     pub fn path(&self) -> &str {

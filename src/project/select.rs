@@ -1,5 +1,6 @@
 //! `--select` and `--exclude`, in dbt's syntax.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::path::Path;
 
@@ -10,7 +11,7 @@ use crate::diagnostic::{Context, Mistakes, Result, problem};
 
 pub type Selection = BTreeSet<NodeId>;
 
-const METHODS: [&str; 6] = ["tag", "path", "file", "resource_type", "source", "config.materialized"];
+const METHODS: [&str; 7] = ["fqn", "tag", "path", "file", "resource_type", "source", "config.materialized"];
 
 impl Dag {
     /// Spaces unite and commas intersect. With nothing to select, everything is.
@@ -57,14 +58,18 @@ impl Dag {
 
     /// A term that matches nothing is an error, since it is nearly always a typo.
     fn matching(&self, term: &str) -> Result<Selection> {
-        let (method, value) =
-            term.split_once(':').unwrap_or((if term.contains('/') { "path" } else { "" }, term));
+        let implied = match term {
+            _ if term.contains('/') => "path",
+            _ if term.ends_with(".sql") || term.ends_with(".csv") => "file",
+            _ => "",
+        };
+        let (method, value) = term.split_once(':').unwrap_or((implied, term));
         if !method.is_empty() && !METHODS.contains(&method) {
             return Err(problem!("no selector `{method}:`").suggest(method, METHODS));
         }
         let value = value.trim_start_matches("./").trim_end_matches('/');
         let glob = Glob::new(value).context("cannot read the selector")?.compile_matcher();
-        let matches = |node: &Node| values(node, method).iter().any(|candidate| glob.is_match(candidate));
+        let matches = |node: &Node| values(node, method).iter().any(|candidate| glob.is_match(&**candidate));
         let matched: Selection = self.iter().filter(|(_, node)| matches(node)).map(|(id, _)| id).collect();
         if matched.is_empty() {
             let known: BTreeSet<_> = self.iter().flat_map(|(_, node)| values(node, method)).collect();
@@ -75,19 +80,27 @@ impl Dag {
 }
 
 /// What a selector method compares its value with.
-fn values<'a>(node: &'a Node, method: &str) -> Vec<&'a str> {
+fn values<'a>(node: &'a Node, method: &str) -> Vec<Cow<'a, str>> {
     let path = Path::new(node.path());
     let file = path.file_name().and_then(|name| name.to_str());
-    match method {
+    let plain = match method {
         "tag" => node.config.tags.iter().map(String::as_str).collect(),
         "path" => path.ancestors().filter_map(Path::to_str).collect(),
-        "file" => file.into_iter().collect(),
+        "file" => file.into_iter().chain(path.file_stem().and_then(|stem| stem.to_str())).collect(),
         "resource_type" => vec![node.resource_type()],
         "config.materialized" => vec![node.label()],
         "source" if matches!(node.kind, Kind::Source) => {
             node.name.split('.').take(1).chain([&*node.name]).collect()
         }
         "source" => Vec::new(),
-        _ => vec![&node.name],
-    }
+        _ if matches!(node.kind, Kind::Source) => vec![&*node.name],
+        // A folder selects all that is in it, with or without the project's name in front.
+        _ => {
+            let fqn = &node.fqn;
+            let prefixes = (0..2)
+                .flat_map(|start| (start + 1..=fqn.len()).map(move |end| fqn[start..end].join(".").into()));
+            return prefixes.chain([Cow::from(&node.name)]).collect();
+        }
+    };
+    plain.into_iter().map(Cow::from).collect()
 }

@@ -1,4 +1,4 @@
-//! `cube.yml`, with the command line laid over it.
+//! `cube.yml`, laid over `dbt_project.yml` if there is one, and the command line over both.
 
 use std::path::{Path, PathBuf};
 
@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::config::OneOrMany;
+use super::dbt::{self, Dbt, Profile};
 use super::gate::Age;
 use super::hook::{Hook, HookSpec, hooks};
 use crate::db::check_name;
@@ -19,12 +20,11 @@ const DEFAULT_RETRIES: u32 = 2;
 const DEFAULT_LOCK_WAIT: Age = Age(SignedDuration::from_mins(10));
 const DEFAULT_MAX_ROWS: u64 = 2_000_000_000;
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct SettingsFile {
     name: Option<String>,
-    #[serde(default)]
-    database: DatabaseChoice,
+    database: Option<DatabaseChoice>,
     schema: Option<String>,
     timezone: Option<Spanned<String>>,
     max_rows: Option<u64>,
@@ -41,10 +41,9 @@ struct SettingsFile {
     vars: Map<String, Value>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum DatabaseChoice {
-    #[default]
     Embedded,
     External,
 }
@@ -57,6 +56,22 @@ pub struct Overrides {
     pub target: Option<String>,
     pub threads: Option<usize>,
     pub vars: Map<String, Value>,
+}
+
+/// The folders that hold each kind of file.
+pub struct Paths {
+    pub models: Vec<String>,
+    pub seeds: Vec<String>,
+    pub tests: Vec<String>,
+    pub macros: Vec<String>,
+}
+
+impl Default for Paths {
+    fn default() -> Self {
+        let [models, seeds, tests, macros] =
+            ["models", "seeds", "tests", "macros"].map(|name| vec![name.to_owned()]);
+        Self { models, seeds, tests, macros }
+    }
 }
 
 pub struct Settings {
@@ -79,6 +94,12 @@ pub struct Settings {
     /// A shell command.
     pub on_failure: Option<String>,
     pub vars: Map<String, Value>,
+    pub paths: Paths,
+    /// From a dbt profile, password included.
+    pub connection: Option<Result<String>>,
+    /// What templates see as `target`.
+    pub target: Map<String, Value>,
+    pub dbt: Option<Dbt>,
 }
 
 impl Settings {
@@ -87,12 +108,38 @@ impl Settings {
         let start =
             std::path::absolute(folder.unwrap_or(Path::new("."))).context("cannot find the project")?;
         let mut candidates = start.ancestors().take(if folder.is_some() { 1 } else { usize::MAX });
-        let root = candidates.find(|root| root.join(FILE).is_file()).ok_or_else(|| {
-            problem!("no {FILE} in {}", start.display())
-                .help("name the project with --project-dir, or make one with `cube init`")
-        })?;
-        let source = SourceFile::read(root, FILE)?;
-        let mut file: SettingsFile = yaml::parse(&source)?;
+        let root = candidates
+            .find(|root| root.join(FILE).is_file() || root.join(dbt::FILE).is_file())
+            .ok_or_else(|| {
+                problem!("no {FILE} or {} in {}", dbt::FILE, start.display())
+                    .help("name the project with --project-dir, or make one with `cube init`")
+            })?;
+        let own = root.join(FILE).is_file().then(|| SourceFile::read(root, FILE)).transpose()?;
+        let file: SettingsFile = own.as_ref().map(yaml::parse).transpose()?.unwrap_or_default();
+        let source = own.unwrap_or_else(|| SourceFile::new(FILE, ""));
+        let overrides = Overrides {
+            schema: overrides.schema.or(file.schema),
+            threads: overrides.threads.or(file.threads),
+            vars: file.vars.into_iter().chain(overrides.vars).collect(),
+            ..overrides
+        };
+        let (dbt, base) = if root.join(dbt::FILE).is_file() {
+            Dbt::read(root, &overrides).map(|(dbt, base)| (Some(dbt), base))?
+        } else {
+            let name = root.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            (None, dbt::Base { name, vars: overrides.vars.clone(), ..dbt::Base::default() })
+        };
+        let (mut target, connection, profile_schema, profile_threads) = match base.profile {
+            Some(Profile { target, connection, schema, threads }) => {
+                (target, Some(connection), Some(schema), threads)
+            }
+            None if overrides.target.is_some() || dbt.is_some() && overrides.schema.is_none() => {
+                return Err(problem!("there is no dbt profile to take the target from").help(
+                    "a dbt project needs a profiles.yml in its folder, in DBT_PROFILES_DIR or in ~/.dbt, or else --schema and --database-url",
+                ));
+            }
+            None => Default::default(),
+        };
         let timezone = match &file.timezone {
             None => "UTC".to_owned(),
             // PostgreSQL reads `UTC+2` with the opposite sign, so only names are taken.
@@ -103,26 +150,39 @@ impl Settings {
                     .suggest(&zone.value, jiff::tz::db().available().map(|name| name.to_string()))
             })?,
         };
-        let schema = overrides.schema.or(file.schema).unwrap_or_else(|| "public".to_owned());
+        let schema = overrides.schema.or(profile_schema).unwrap_or_else(|| "public".to_owned());
         check_name(&internal_schema(&schema)).and(check_name(&schema))?;
-        file.vars.extend(overrides.vars);
-        let folder_name = || root.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let threads = overrides.threads.or(profile_threads).unwrap_or(4).max(1);
+        target.entry("name").or_insert("default".into());
+        let decided =
+            [("type", "postgres".into()), ("schema", schema.clone().into()), ("threads", threads.into())];
+        target.extend(decided.map(|(key, value): (&str, Value)| (key.to_owned(), value)));
+        let usual_database = if dbt.is_some() { DatabaseChoice::External } else { DatabaseChoice::Embedded };
         Ok(Self {
             root: root.to_owned(),
-            name: file.name.unwrap_or_else(folder_name),
-            database: file.database,
+            name: file.name.filter(|_| dbt.is_none()).unwrap_or(base.name),
+            database: file.database.unwrap_or(usual_database),
             schema,
             timezone,
             max_rows: file.max_rows.unwrap_or(DEFAULT_MAX_ROWS),
-            threads: overrides.threads.or(file.threads).unwrap_or(4).max(1),
+            threads,
             timeout: file.timeout.map(|timeout| source.parse(&timeout)).transpose()?,
             retries: file.retries.unwrap_or(DEFAULT_RETRIES),
             lock_wait: file.lock_wait.map_or(Ok(DEFAULT_LOCK_WAIT), |wait| source.parse(&wait))?,
-            on_run_start: hooks(file.on_run_start, "cube.yml (on_run_start)"),
-            on_run_end: hooks(file.on_run_end, "cube.yml (on_run_end)"),
+            on_run_start: [base.on_run_start, hooks(file.on_run_start, "cube.yml (on_run_start)")].concat(),
+            on_run_end: [base.on_run_end, hooks(file.on_run_end, "cube.yml (on_run_end)")].concat(),
             on_failure: file.on_failure,
-            vars: file.vars,
+            vars: base.vars,
+            paths: base.paths,
+            connection,
+            target,
+            dbt,
         })
+    }
+
+    /// If a dbt profile gives it.
+    pub fn database_name(&self) -> Option<&str> {
+        self.target.get("dbname")?.as_str()
     }
 
     /// The schema that holds builds and bookkeeping.

@@ -244,7 +244,7 @@ fn select_list(sql: &PlacedSql) -> Result<Vec<SelectItem>> {
 }
 
 /// The byte offset of a line and column, both counted from 1.
-fn offset(text: &str, line: u64, column: u64) -> usize {
+pub(super) fn offset(text: &str, line: u64, column: u64) -> usize {
     let start: usize = text.split_inclusive('\n').take(line.saturating_sub(1) as usize).map(str::len).sum();
     start + text[start..].chars().take(column.saturating_sub(1) as usize).map(char::len_utf8).sum::<usize>()
 }

@@ -1,64 +1,149 @@
 //! The functions that models call.
 
-use itertools::Itertools;
-use minijinja::value::{Kwargs, Serde};
-use minijinja::{Environment, Error, State, Value};
+use std::sync::Arc;
 
+use itertools::Itertools;
+use minijinja::value::{Kwargs, Object, from_args};
+use minijinja::{Environment, Error, ErrorKind, State, Value};
+
+use super::globals::default_in;
+use super::mutable::from_json;
 use super::relation::RelationValue;
-use super::{CELLS, CUBE, CubeCall, Rendering, StageCall};
+use super::scope::Rendering;
+use super::{CELLS, CUBE, CubeCall, StageCall, has_tags};
 use crate::db::identifier;
 use crate::diagnostic::{Context, Diagnostic, problem};
 use crate::project::config::Layer;
+use crate::project::dbt::unsupported;
 
 pub fn register(environment: &mut Environment) {
-    environment.add_function("ref", |state: &State, name: &str| refer(state, "model or seed", name));
-    environment.add_function("source", |state: &State, source: &str, table: &str| {
-        refer(state, "source", &format!("{source}.{table}"))
-    });
-    environment.add_function("config", config);
-    environment.add_function("var", var);
-    environment.add_function("env_var", env_var);
+    let source =
+        |state: &State, source: &str, table: &str| refer(state, "source", &format!("{source}.{table}"));
+    let replaceable = [
+        ("ref", Value::from_function(model)),
+        ("source", Value::from_function(source)),
+        ("config", Value::from_object(Configure)),
+        ("var", Value::from_object(Variables)),
+    ];
+    environment.add_global("builtins", Value::from_pairs(replaceable.clone()));
+    replaceable.into_iter().for_each(|(name, function)| environment.add_global(name, function));
     environment.add_function("is_incremental", |state: &State| Rendering::of(state).bindings.is_incremental);
+    environment.add_function("render", render);
     environment.add_function("cube", cube);
     environment.add_function("cells", cells);
     environment.add_function("cell_keys", || "date, dim_key_grouping");
     environment.add_function("suffix", suffix);
 }
 
+fn model(state: &State, first: &str, second: Option<&str>, options: Kwargs) -> Result<Value, Error> {
+    for key in ["v", "version"] {
+        if options.get::<Option<Value>>(key)?.is_some() {
+            return Err(unsupported("a model version").into());
+        }
+    }
+    options.assert_all_used()?;
+    if second.is_some() && first != Rendering::of(state).shared.settings.name {
+        return Err(unsupported(format_args!("the package `{first}`")).into());
+    }
+    refer(state, "model or seed", second.unwrap_or(first))
+}
+
 fn refer(state: &State, kind: &str, name: &str) -> Result<Value, Error> {
     let rendering = Rendering::of(state);
     let relation = rendering.relation(name).ok_or_else(|| {
-        problem!("no {kind} is named `{name}`").suggest(name, rendering.shared.relations.keys().sorted())
+        if rendering.shared.disabled.contains(name) {
+            rendering.recorded().reads_disabled = true;
+            return problem!("`{name}` is disabled").help("enable it, or remove this ref");
+        }
+        problem!("no {kind} is named `{name}`").suggest(name, rendering.shared.nodes.keys().sorted())
     })?;
     rendering.recorded().refs.push(name.to_owned());
     Ok(relation)
 }
 
-fn config(state: &State, settings: Kwargs) -> Result<&'static str, Error> {
-    let rendering = Rendering::of(state);
-    let mut values = serde_json::Map::new();
-    for key in settings.args() {
-        let value =
-            serde_json::to_value(settings.get::<Value>(key)?).context(format_args!("cannot read `{key}`"))?;
-        values.insert(key.to_owned(), value);
+/// `config(…)`, and `config.get(…)`.
+#[derive(Debug)]
+struct Configure;
+
+impl Object for Configure {
+    fn call(self: &Arc<Self>, state: &mut State, arguments: &[Value]) -> Result<Value, Error> {
+        let rendering = Rendering::of(state);
+        let mut values = serde_json::Map::new();
+        for settings in arguments {
+            match serde_json::to_value(settings).context("cannot read these settings")? {
+                serde_json::Value::Object(settings) => values.extend(settings),
+                other => return Err(problem!("{other} is not a setting").help("write `name=value`").into()),
+            }
+        }
+        rendering.recorded().config.push(Layer { values, place: rendering.file.whole() });
+        Ok("".into())
     }
-    rendering.recorded().config.push(Layer { values, place: rendering.file.whole() });
-    Ok("")
+
+    fn call_method(
+        self: &Arc<Self>,
+        state: &mut State,
+        method: &str,
+        args: &[Value],
+    ) -> Result<Value, Error> {
+        let (key, default, named): (&str, Option<Value>, Kwargs) = from_args(args)?;
+        let settings = Rendering::of(state).settings();
+        let value = match method {
+            "get" | "require" => settings.get(key),
+            "meta_get" | "meta_require" => settings.get("meta").and_then(|meta| meta.get(key)),
+            _ => return Err(ErrorKind::UnknownMethod.into()),
+        };
+        match value.filter(|value| !value.is_null()) {
+            Some(value) => Ok(from_json(value)),
+            None if method.ends_with("get") => Ok(default.or(named.get("default")?).unwrap_or(().into())),
+            None => Err(problem!("the setting `{key}` is required").help("set it in `config()`").into()),
+        }
+    }
 }
 
-fn var(state: &State, name: &str, default: minijinja::value::Rest<Value>) -> Result<Value, Error> {
-    let settings = &Rendering::of(state).shared.settings;
-    let value = settings.vars.get(name).map(|value| Serde(value).into()).or(default.first().cloned());
+/// `var(…)`, and `var.has_var(…)`.
+#[derive(Debug)]
+struct Variables;
+
+impl Object for Variables {
+    fn call(self: &Arc<Self>, state: &mut State, arguments: &[Value]) -> Result<Value, Error> {
+        let settings = Rendering::of(state).shared.settings.clone();
+        let value = variable(&settings.vars, arguments)?;
+        match value.as_str() {
+            Some(text) if settings.dbt.is_some() && has_tags(text) => render(state, text).map(Value::from),
+            _ => Ok(value),
+        }
+    }
+
+    fn call_method(
+        self: &Arc<Self>,
+        state: &mut State,
+        method: &str,
+        args: &[Value],
+    ) -> Result<Value, Error> {
+        if method != "has_var" {
+            return Err(ErrorKind::UnknownMethod.into());
+        }
+        let (name,): (&str,) = from_args(args)?;
+        Ok(Rendering::of(state).shared.settings.vars.contains_key(name).into())
+    }
+}
+
+pub fn variable(vars: &serde_json::Map<String, serde_json::Value>, args: &[Value]) -> Result<Value, Error> {
+    let name = args.first().and_then(Value::as_str).ok_or(ErrorKind::MissingArgument)?;
+    let default = default_in(&args[1..])?;
     let unset = || {
         problem!("the variable `{name}` is not set")
-            .help("set it under `vars:` in cube.yml, or give a default")
+            .help("set it under `vars:` or with --vars, or give a default")
     };
-    Ok(value.ok_or_else(unset)?)
+    Ok(vars.get(name).map(from_json).or(default).ok_or_else(unset)?)
 }
 
-fn env_var(name: &str, default: Option<Value>) -> Result<Value, Error> {
-    let unset = || problem!("the environment variable `{name}` is not set").help("set it, or give a default");
-    Ok(std::env::var(name).ok().map(Value::from).or(default).ok_or_else(unset)?)
+fn render(state: &State, text: &str) -> Result<String, Error> {
+    let template = state.env().template_from_str(text);
+    let output = template.and_then(|template| {
+        Rendering::of(state).nested(state, &template, Vec::new(), |done| Ok(done.output().to_owned()))
+    });
+    Ok(output.map_err(|error| crate::templates::explain(&error, &|_, _| None))?)
 }
 
 fn cube(state: &State, facts: Value, options: Kwargs) -> Result<&'static str, Error> {

@@ -1,0 +1,70 @@
+//! The nodes that dbt does not have: cube stages, their slices, and reports.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::{Loader, read_files, stem};
+use crate::db::PlacedSql;
+use crate::diagnostic::{Mistakes, Result, problem};
+use crate::metrics::CubeList;
+use crate::project::dag::build_order;
+use crate::project::jinja::StageCall;
+use crate::project::report::Report;
+use crate::project::{Kind, Stage};
+
+const DEFAULT_CUBE_LIST: &str = "dim_cube_config.csv";
+
+impl Loader<'_> {
+    pub(super) fn compile_stages(
+        &mut self,
+        calls: HashMap<String, (PlacedSql, StageCall)>,
+    ) -> Result<(), Mistakes> {
+        for id in build_order(&self.nodes)? {
+            let node = &self.nodes[id.0];
+            let Some((sql, call)) = calls.get(&node.name) else { continue };
+            let stage = match call {
+                StageCall::First(call) => {
+                    let list = node.config.dimensions.as_deref().unwrap_or(DEFAULT_CUBE_LIST);
+                    let facts = &self.nodes[self.names[&call.facts].0];
+                    CubeList::read(&self.settings.root, list).and_then(|list| {
+                        Stage::first(&node.name, sql, call, (facts, list, &node.config), self.registry)
+                    })
+                }
+                StageCall::Later { parent } => match self.nodes[self.names[parent].0].stage() {
+                    Some(parent) => Stage::later(&node.name, sql, parent, self.registry),
+                    // The parent's own mistakes have been noted.
+                    None if calls.contains_key(parent) => continue,
+                    None => Err(problem!("`cells()` reads a cube stage, and `{parent}` is not one")
+                        .at(&node.place.find(parent))
+                        .help("use `cube()` on a table of facts")
+                        .into()),
+                },
+            };
+            if let Some(stage) = self.mistakes.keep(stage) {
+                self.nodes[id.0].kind = Kind::Stage(Arc::new(stage));
+            }
+        }
+        self.mistakes.check()
+    }
+
+    pub(super) fn check_slices(&mut self) {
+        for node in &self.nodes {
+            if let Kind::Slice(slice) = &node.kind {
+                let checked = slice.check(self.nodes[node.parents[0].0].stage(), self.registry);
+                self.mistakes.keep(checked.map_err(|mistake| mistake.at(&node.place)));
+            }
+        }
+    }
+
+    pub(super) fn add_reports(&mut self) -> Result<()> {
+        for file in read_files(&self.settings.root, &["reports"], &["yml", "yaml", "json"])? {
+            let name = stem(&file.name);
+            let report = Report::read(name, &file, &self.nodes, self.registry, &self.settings.schema);
+            let Some(report) = self.mistakes.keep(report) else { continue };
+            let (table, input) = (report.table.clone(), report.input);
+            self.add(name, Kind::Report(Arc::new(report)), table, file.whole());
+            self.nodes.last_mut().expect("just added").parents.extend(input);
+        }
+        Ok(())
+    }
+}
