@@ -43,7 +43,12 @@ impl Global {
         };
         let server = match &lease {
             Some(lease) => Server::from_url_alone(&lease.url())?,
-            None => self.external()?,
+            None => match settings.connection.clone().filter(|_| self.url().is_none()) {
+                Some(profile) => {
+                    profile.and_then(|pairs| Server::from_url(&pairs)).map_err(Mistakes::from)?
+                }
+                None => self.external()?,
+            },
         };
         let database = Database::open(server, &settings.timezone, settings.lock_wait.0).await?;
         Ok(Session { store: Store::new(database, settings), lease })

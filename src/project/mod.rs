@@ -21,6 +21,7 @@ use std::sync::Arc;
 
 pub use config::{Index, SchemaChange, Strategy};
 pub use dag::Dag;
+pub use dbt::Quoting;
 pub use gate::{Check, Contract, Gate, Severity};
 pub use hook::Hook;
 pub use jinja::Bindings;

@@ -63,8 +63,10 @@ impl Run<'_> {
             (NodeResult::new(name, "hook"), Instant::now(), self.store.database.for_work());
         let work = async {
             let client = database.connection().await?.unpooled();
+            let bindings =
+                Bindings { schemas: self.plan.schemas().cloned().collect(), ..Bindings::default() };
             for hook in hooks {
-                Hooks::run(&[self.project.render(&hook.file, Bindings::default())?], &client).await?;
+                Hooks::run(&[self.project.render(&hook.file, bindings.clone())?], &client).await?;
             }
             Ok(())
         };

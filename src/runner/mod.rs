@@ -102,6 +102,13 @@ struct Run<'a> {
 }
 
 impl Plan<'_> {
+    /// Those that the run publishes in.
+    fn schemas(&self) -> impl Iterator<Item = &String> {
+        let written =
+            self.selection.iter().map(|&id| &self.project.dag[id]).filter(|node| node.is_published());
+        written.map(|node| &node.relation.schema).unique()
+    }
+
     pub async fn run(mut self, store: &Store, interrupted: &Halt) -> Result<RunResults, Stop> {
         let lock = tokio::select! {
             lock = store.lock(self.request.wait), if self.request.action != Action::Test => Some(lock?.map_err(Stop::Locked)?),
@@ -114,8 +121,7 @@ impl Plan<'_> {
         self.check_against(&state, store).await?;
 
         store.prepare(&project.templates).await?;
-        let written = self.selection.iter().map(|&id| &project.dag[id]).filter(|node| node.is_published());
-        for schema in written.map(|node| &node.relation.schema).unique() {
+        for schema in self.schemas() {
             create_schema(&*store.database.connection().await?, schema).await?;
         }
         // If this run is killed, the results of the last must not pass for its own.
@@ -135,7 +141,7 @@ impl Plan<'_> {
             id,
             project: project.settings.name.clone(),
             host: server.host(),
-            database: server.database().to_owned(),
+            database: server.database(),
             schema: project.settings.schema.clone(),
             started_at,
             seconds: started.elapsed().as_secs_f64(),

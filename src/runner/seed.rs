@@ -1,11 +1,12 @@
 //! Seeds: CSV files, streamed into tables through COPY.
 
+use std::borrow::Cow;
 use std::path::Path;
 use std::pin::pin;
 
 use bytes::Bytes;
 use futures_util::SinkExt;
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 
@@ -14,9 +15,9 @@ use super::standing::fingerprint;
 use crate::db::binary::BATCH_BYTES;
 use crate::db::{describe, identifier};
 use crate::diagnostic::{Context, Diagnostic, Result, problem};
-use crate::project::Node;
+use crate::project::{Node, Quoting};
 use crate::store::{Candidate, Contents, Inputs, Store};
-use crate::tabular::{ColumnType, Table, infer_types};
+use crate::tabular::{ColumnType, DbtType, Table, infer_types};
 
 impl Run<'_> {
     pub(super) async fn load_seed(&self, node: &Node, store: &Store) -> Result<Candidate> {
@@ -29,14 +30,20 @@ impl Run<'_> {
                 problem!("`column_types` names `{name}`, which {path} does not have").suggest(name, &header)
             );
         }
-        let inferred =
-            spawn_blocking(move || infer_types(&mut table)).await.context("cannot read the seed")??;
-        let types = header
-            .iter()
-            .zip(inferred)
-            .map(|(name, inferred)| declared.get(name).map_or(inferred.sql(), String::as_str));
-        let columns =
-            header.iter().zip(types).map(|(name, data_type)| format!("{} {data_type}", identifier(name)));
+        let is_dbt = self.project.settings.dbt.is_some();
+        let infer = move || -> Result<Vec<_>> {
+            Ok(match is_dbt {
+                true => {
+                    DbtType::infer(&mut table)?.into_iter().map(|kind| (kind.sql(), Some(kind))).collect()
+                }
+                false => infer_types(&mut table)?.into_iter().map(|kind| (kind.sql(), None)).collect(),
+            })
+        };
+        let inferred = spawn_blocking(infer).await.context("cannot read the seed")??;
+        let columns = header.iter().zip(&inferred).map(|(name, (inferred, _))| {
+            let data_type = declared.get(name).map_or(*inferred, String::as_str);
+            format!("{} {data_type}", identifier(&Quoting::fold(name, node.config.dbt.quote_columns)))
+        });
 
         let version = store.next_version().await?;
         let relation = store.candidate_relation(version);
@@ -46,13 +53,18 @@ impl Run<'_> {
             .execute_typed(&format!("create table {relation} ({})", columns.format(", ")), &[])
             .await?;
         let stored = crate::db::columns(&transaction, &relation).await?;
-        let is_text = stored
-            .iter()
-            .map(|column| column.data_type == "text" || column.data_type.starts_with("character"))
+        let readings = izip!(&header, &inferred, stored)
+            .map(|(name, (_, dbt_type), column)| match dbt_type {
+                Some(kind) => Reading::Dbt(if declared.contains_key(name) { DbtType::Text } else { *kind }),
+                None if column.data_type == "text" || column.data_type.starts_with("character") => {
+                    Reading::Text
+                }
+                None => Reading::Typed,
+            })
             .collect_vec();
 
         let (table, (sender, mut batches)) = (Table::open(root, path)?, mpsc::channel(4));
-        let reading = spawn_blocking(move || copy_text(table, &is_text, &sender));
+        let reading = spawn_blocking(move || copy_text(table, &readings, &sender));
         let copy = async {
             let mut sink = pin!(transaction.copy_in(&format!("copy {relation} from stdin (freeze)")).await?);
             while let Some(batch) = batches.recv().await {
@@ -74,14 +86,31 @@ impl Run<'_> {
     }
 }
 
+/// How a column's cells become values.
+enum Reading {
+    Text,
+    Typed,
+    Dbt(DbtType),
+}
+
+impl Reading {
+    fn value<'a>(&self, cell: &'a str) -> Option<Cow<'a, str>> {
+        match self {
+            Self::Typed if ColumnType::is_missing(cell) => None,
+            Self::Text | Self::Typed => Some(cell.into()),
+            Self::Dbt(kind) => kind.value(cell),
+        }
+    }
+}
+
 /// Sends the records in COPY's text format.
-fn copy_text(mut table: Table, is_text: &[bool], sender: &mpsc::Sender<Bytes>) -> Result<()> {
+fn copy_text(mut table: Table, readings: &[Reading], sender: &mpsc::Sender<Bytes>) -> Result<()> {
     let mut batch = Vec::new();
     let send =
         |batch: &mut Vec<u8>| sender.blocking_send(std::mem::take(batch).into()).context("the load stopped");
     while let Some(record) = table.next_record()? {
-        for (column, &is_text) in is_text.iter().enumerate() {
-            match record.cell(column).filter(|cell| is_text || !ColumnType::is_missing(cell)) {
+        for (column, reading) in readings.iter().enumerate() {
+            match record.cell(column).and_then(|cell| reading.value(cell)) {
                 None => batch.extend(b"\\N"),
                 Some(cell) => cell.bytes().for_each(|byte| match byte {
                     b'\\' => batch.extend(b"\\\\"),

@@ -1,9 +1,11 @@
 //! The one reader of users' tables, and the writer of tables for them.
 
+mod dbt;
 mod infer;
 mod read;
 mod write;
 
+pub use dbt::DbtType;
 pub use infer::{ColumnType, infer_types, parse_flag};
 pub use read::Table;
 pub use write::{csv_cell, csv_text, grid};

@@ -2,6 +2,8 @@
 
 mod connections;
 mod cube_list;
+mod dbt;
+mod dbt_projects;
 mod demo;
 mod embedded;
 mod engines;
@@ -21,3 +23,4 @@ mod schedules;
 mod serve;
 mod slices;
 mod small_cube;
+mod templating;

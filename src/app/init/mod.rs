@@ -1,5 +1,6 @@
 //! `cube init`: a working project for the user's own facts.
 
+mod from_dbt;
 mod survey;
 
 use std::fs;
@@ -27,21 +28,46 @@ pub struct Init {
     /// The folder to write the project in
     dir: PathBuf,
     /// A CSV file, which is copied in as a seed, or a table in the database of --database-url
-    #[arg(long, value_name = "FILE_OR_TABLE")]
+    #[arg(
+        long,
+        value_name = "FILE_OR_TABLE",
+        required_unless_present = "from_dbt",
+        default_value = "",
+        hide_default_value = true
+    )]
     from: String,
     /// The column that dates each fact
-    #[arg(long, value_name = "COLUMN")]
+    #[arg(
+        long,
+        value_name = "COLUMN",
+        required_unless_present = "from_dbt",
+        default_value = "",
+        hide_default_value = true
+    )]
     date: String,
     /// The columns to slice by
-    #[arg(long, value_delimiter = ',', required = true, value_name = "A,B")]
+    #[arg(long, value_delimiter = ',', required_unless_present = "from_dbt", value_name = "A,B")]
     dimensions: Vec<String>,
     /// The columns to add up
-    #[arg(long, value_delimiter = ',', required = true, value_name = "X,Y")]
+    #[arg(long, value_delimiter = ',', required_unless_present = "from_dbt", value_name = "X,Y")]
     measures: Vec<String>,
+    /// A dbt project's target/manifest.json, whose relations become the sources
+    #[arg(long, value_name = "MANIFEST", conflicts_with_all = ["from", "date", "dimensions", "measures"])]
+    from_dbt: Option<PathBuf>,
 }
 
 impl Init {
     pub async fn execute(mut self, global: &Global) -> Result<(), Stop> {
+        if let Some(manifest) = &self.from_dbt {
+            let files = from_dbt::context(manifest, global.schema.as_deref())
+                .and_then(|context| self.render("init_dbt/", &context));
+            write_new(&files.map_err(Mistakes::from)?, None)?;
+            print(format_args!(
+                "Wrote a project in {}. Add models on the sources in its models/sources.yml.",
+                self.dir.display()
+            ));
+            return Ok(());
+        }
         for names in [&mut self.dimensions, &mut self.measures] {
             *names = names.iter().map(|name| name.trim().to_owned()).unique().collect();
         }
@@ -72,15 +98,7 @@ impl Init {
             survey.and_then(|survey| self.files(&survey, table.as_ref(), global)).map_err(Mistakes::from)?;
         let seed = table.is_none().then(|| self.dir.join(format!("seeds/{}.csv", self.seed_name())));
         let seed = seed.filter(|seed| seed.canonicalize().ok() != file.canonicalize().ok());
-        if let Some(taken) = files.iter().map(|(path, _)| path).chain(&seed).find(|path| path.exists()) {
-            return Err(Mistakes::from(
-                problem!("{} exists already", taken.display()).help("choose an empty folder"),
-            )
-            .into());
-        }
-        for (path, text) in &files {
-            write(path, |path| fs::write(path, text))?;
-        }
+        write_new(&files, seed.as_ref())?;
         seed.map(|seed| write(&seed, |seed| fs::copy(file, seed).map(drop))).transpose()?;
         let url = if table.is_some() { ", with the same --database-url or CUBE_DATABASE_URL" } else { "" };
         print(format_args!(
@@ -127,11 +145,17 @@ impl Init {
             "keys": keys,
             "key_floor": survey.keys_with_rows(),
         });
+        let mut files = self.render("init/", &context)?;
+        files.push((self.dir.join("dim_cube_config.csv"), self.cube_list()));
+        Ok(files)
+    }
+
+    /// The built-in templates in a folder, as the files of the project.
+    fn render(&self, folder: &str, context: &serde_json::Value) -> Result<Vec<(PathBuf, String)>> {
         let templates = Templates::built_in();
         let render =
-            |name: &str| Ok((self.dir.join(name), templates.render(&format!("init/{name}"), &context)?));
-        let mut files: Vec<_> = templates.names_in("init/").map(render).collect::<Result<_>>()?;
-        files.push((self.dir.join("dim_cube_config.csv"), self.cube_list()));
+            |name: &str| Ok((self.dir.join(name), templates.render(&format!("{folder}{name}"), context)?));
+        let mut files: Vec<_> = templates.names_in(folder).map(render).collect::<Result<_>>()?;
         if !self.dir.join(".gitignore").exists() {
             files.push((self.dir.join(".gitignore"), "/target\n/.cube\n".to_owned()));
         }
@@ -167,6 +191,20 @@ fn word(text: &str, filler: &str, is_taken: impl Fn(&str) -> bool) -> String {
         name = format!("{filler}_{name}").trim_end_matches('_').to_owned();
     }
     name
+}
+
+/// Writes nothing if one of the files, or the seed that is to follow, exists.
+fn write_new(files: &[(PathBuf, String)], seed: Option<&PathBuf>) -> Result<(), Stop> {
+    if let Some(taken) = files.iter().map(|(path, _)| path).chain(seed).find(|path| path.exists()) {
+        return Err(Mistakes::from(
+            problem!("{} exists already", taken.display()).help("choose an empty folder"),
+        )
+        .into());
+    }
+    for (path, text) in files {
+        write(path, |path| fs::write(path, text))?;
+    }
+    Ok(())
 }
 
 fn write(path: &Path, write: impl FnOnce(&Path) -> std::io::Result<()>) -> Result<()> {

@@ -15,7 +15,7 @@ pub use options::may_hold_secret;
 use route::Route;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::diagnostic::Result;
+use crate::diagnostic::{Result, without_secrets};
 
 /// It holds a password, and so has no `Debug`.
 #[derive(Clone)]
@@ -50,11 +50,11 @@ impl Server {
     }
 
     pub fn host(&self) -> String {
-        self.routes[0].name.clone()
+        without_secrets(&self.routes[0].name)
     }
 
-    pub fn database(&self) -> &str {
-        self.config().get_dbname().unwrap_or_default()
+    pub fn database(&self) -> String {
+        without_secrets(self.config().get_dbname().unwrap_or_default())
     }
 
     /// The first way to connect, which after [`Self::settle`] is the only one.

@@ -4,7 +4,6 @@ use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use itertools::Itertools;
 use minijinja::value::{Enumerator, Object};
 use minijinja::{Captured, Error, ErrorKind, State, Template, Value};
 use serde_json::{Map, json};
@@ -167,7 +166,7 @@ impl Object for Scope {
             "this" => rendering.relation(rendering.this.as_ref()?),
             "model" => rendering.model(),
             "schema" => Some(rendering.known()?.relation.schema.as_str().into()),
-            "schemas" => Some(rendering.bindings.schemas.iter().unique().cloned().collect()),
+            "schemas" => Some(rendering.bindings.schemas.iter().cloned().collect()),
             _ => match REFUSED.iter().find(|name| **name == key && !rendering.shared.macros.contains(key)) {
                 Some(name) => Some(Value::from_object(Refused { name, rendering: rendering.clone() })),
                 None => self.extras.iter().find(|(name, _)| *name == key).map(|(_, value)| value.clone()),

@@ -13,7 +13,7 @@ use crate::project::config::merged;
 use crate::project::dag::build_order;
 use crate::project::dbt::Quoting;
 use crate::project::jinja::{Known, Recorded, StageCall};
-use crate::project::{Bindings, Kind, Materialization, Node, NodeId, Strategy};
+use crate::project::{Bindings, Kind, Materialization, Node, NodeId};
 
 const NAMING: [&str; 2] = [
     "{{ generate_schema_name(config.get('schema'), model) }}",
@@ -69,7 +69,7 @@ impl Loader<'_> {
 
     /// Decides what kind of model a node is.
     fn settle(&self, node: &mut Node, recorded: &Recorded) -> Result<()> {
-        let config = &mut node.config;
+        let config = &node.config;
         config.dbt.database.iter().try_for_each(|database| self.check_database(database, &node.place))?;
         let shapes_a_cube = config.dimensions.is_some() || config.start.is_some() || config.through.is_some();
         if shapes_a_cube && !matches!(recorded.stage, Some(StageCall::First(_))) {
@@ -84,9 +84,6 @@ impl Loader<'_> {
                     "`materialized='cube'` and a call of `cube()` or `cells()` go together"
                 )
                 .at(&node.place.find("materialized")));
-            }
-            if *materialization == Materialization::Incremental && !config.unique_key.is_empty() {
-                config.incremental_strategy.get_or_insert(Strategy::DeleteInsert);
             }
         }
         Ok(())

@@ -1,0 +1,17 @@
+# dbt drops what it rebuilds with CASCADE, which takes every view on it.
+# So a model that reads a source with `managed_by: dbt` is a table by default, and cannot be a view.
+sources:{{ ' []' if not sources }}
+{% for source in sources %}
+  - name: {{ source.name | tojson }}
+    schema: {{ source.schema | tojson }}
+{% if source.is_built %}
+    managed_by: dbt
+{% endif %}
+    tables:
+{% for name, identifier in source.tables | items %}
+      - name: {{ name | tojson }}
+{% if identifier != name %}
+        identifier: {{ identifier | tojson }}
+{% endif %}
+{% endfor %}
+{% endfor %}
