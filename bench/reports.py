@@ -7,7 +7,6 @@ the series, where it shows the same rows. Needs psql, and a PostgreSQL server's 
 import argparse
 import os
 import shutil
-import signal
 import statistics
 import sys
 import tempfile
@@ -19,7 +18,7 @@ from database import scratch_database
 from project import FINAL_STAGE, REPOSITORY, Project
 from report import describe_machine
 from server import TUNED_SETTINGS, scratch_server
-from timing import BenchmarkError, Measurement, measure
+from timing import BenchmarkError, Measurement, measure, run_script
 
 # It shows no subregion, so splitting those changes none of its rows.
 COMPARED = "sales_dashboard"
@@ -99,11 +98,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    # Unwind on SIGTERM as on Ctrl-C, so that the scratch server never outlives the benchmark.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        main()
-    except (BenchmarkError, OSError) as error:
-        sys.exit(f"error: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    run_script(main)

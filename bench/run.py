@@ -7,7 +7,6 @@ Each is timed as a whole process. Needs psql, a PostgreSQL server's programs unl
 import argparse
 import importlib.util
 import os
-import signal
 import statistics
 import sys
 from contextlib import nullcontext
@@ -18,7 +17,7 @@ from peers import time_local_peer, time_postgres_long
 from project import REPOSITORY, scratch_project
 from report import Result, describe_machine, render
 from server import TUNED_SETTINGS, scratch_server
-from timing import BenchmarkError
+from timing import run_script
 from workload import FACTS, FACTS_SCRIPT
 
 # postgres-long comes last, so that the gigabytes it writes disturb no other.
@@ -87,11 +86,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    # Unwind on SIGTERM as on Ctrl-C, so that the scratch server never outlives the benchmark.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        main()
-    except (BenchmarkError, OSError) as error:
-        sys.exit(f"error: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    run_script(main)

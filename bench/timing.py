@@ -1,11 +1,12 @@
 """Run a command as a process of its own, and measure it."""
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,3 +49,14 @@ def measure(command: Command, environment: Mapping[str, str] | None = None) -> M
         if process.returncode != 0:
             raise BenchmarkError(f"{command[0]} exited with {process.returncode}:\n{output.read()}{errors.read()}")
         return Measurement(seconds, usage.ru_maxrss * RESIDENT_UNIT, output.read())
+
+
+def run_script(main: Callable[[], None]) -> None:
+    # Unwind on SIGTERM as on Ctrl-C, so that the scratch server never outlives the benchmark.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        main()
+    except (BenchmarkError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -107,8 +107,8 @@ struct Selectors {
 
 impl Global {
     fn settings(&self) -> Result<Settings, Mistakes> {
-        let vars =
-            self.vars.as_ref().map(|vars| yaml::parse(&SourceFile::new("--vars", vars))).transpose()?;
+        let vars = self.vars.as_ref().map(|vars| SourceFile::new("--vars", vars));
+        let vars = vars.map(|file| yaml::parse(&file).map(|vars| file.values(&vars))).transpose()?;
         let (schema, target) = (self.schema.clone(), self.target.clone());
         let overrides = Overrides { schema, target, threads: self.threads, vars: vars.unwrap_or_default() };
         Ok(Settings::load(self.project_dir.as_deref(), overrides)?)

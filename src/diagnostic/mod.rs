@@ -1,5 +1,6 @@
 //! Errors as users read them: a place, a problem and a remedy.
 
+mod data;
 mod secrets;
 mod source;
 pub mod wording;
@@ -8,6 +9,7 @@ pub mod yaml;
 use std::fmt;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+pub use data::Data;
 pub use secrets::{SECRET_PREFIX, without_secrets};
 pub use source::{Place, SourceFile, files_under};
 

@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use super::dbt::Quoting;
 use super::gate::GateSpec;
 use super::slice::SliceSpec;
+use crate::diagnostic::Data;
 use crate::diagnostic::yaml::{Named, Spanned};
 use crate::metrics::MetricSpec;
 
@@ -94,7 +95,7 @@ pub struct Entry {
     #[serde(default)]
     pub columns: Vec<Column>,
     #[serde(default, alias = "tests")]
-    pub data_tests: Vec<Spanned<Value>>,
+    pub data_tests: Vec<Spanned<Data>>,
     #[serde(default)]
     pub constraints: Vec<Spanned<Constraint>>,
     pub versions: Refused,
@@ -129,7 +130,7 @@ pub struct Column {
     #[serde(default)]
     pub quote: bool,
     #[serde(default, alias = "tests")]
-    pub data_tests: Vec<Spanned<Value>>,
+    pub data_tests: Vec<Spanned<Data>>,
     #[serde(default)]
     pub constraints: Vec<Spanned<Constraint>>,
     #[serde(rename = "config")]

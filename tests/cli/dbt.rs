@@ -134,7 +134,7 @@ fn the_example_builds_the_same_relations_as_under_dbt() {
 fn selectors_choose_the_models_that_dbt_chooses() {
     let shop = Shop::new();
     for selector in
-        ["+orders,tag:staging marts.finance --exclude tak*", "@payment_log", "1+customers stg_payments+1"]
+        ["+orders,tag:staging marts.finance --exclude *.tak*", "@payment_log", "1+customers stg_payments+1"]
     {
         let theirs =
             shop.dbt(&format!("ls -q --resource-type model --output name -s {selector}"), "postgres");

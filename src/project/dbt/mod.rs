@@ -110,7 +110,7 @@ pub struct Base {
 impl Dbt {
     pub fn read(root: &Path, overrides: &Overrides) -> Result<(Self, Base)> {
         let source = SourceFile::read(root, FILE)?;
-        let mut written: Map<String, Value> = yaml::parse(&source)?;
+        let mut written = source.values(&yaml::parse(&source)?);
         let declared = written.shift_remove("vars").unwrap_or_default();
         let early = Expander::new(&overrides.vars);
         let text = |key: &str| {

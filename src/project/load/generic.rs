@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use super::Loader;
 use super::gates::Test;
 use crate::diagnostic::yaml::Spanned;
-use crate::diagnostic::{Place, Result, SourceFile, problem};
+use crate::diagnostic::{Data, Place, Result, SourceFile, problem};
 use crate::project::config::merged;
 use crate::project::dbt::unsupported;
 use crate::project::jinja::{has_tags, sole_expression};
@@ -50,9 +50,9 @@ impl Loader<'_> {
             .iter()
             .flat_map(|column| column.data_tests.iter().map(move |spec| (Some(column), spec)));
         let specs = entry.data_tests.iter().map(|spec| (None, spec)).chain(of_columns);
-        let test = |(column, spec): (Option<&Column>, &Spanned<Value>)| {
+        let test = |(column, spec): (Option<&Column>, &Spanned<Data>)| {
             let place = file.place(spec);
-            self.generic_test(node, column, &spec.value, &place).map_err(|mistake| mistake.at(&place))
+            self.generic_test(node, column, &file.value(spec), &place).map_err(|mistake| mistake.at(&place))
         };
         specs.map(test).collect()
     }

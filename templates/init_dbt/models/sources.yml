@@ -1,17 +1,19 @@
 # dbt drops what it rebuilds with CASCADE, which takes every view on it.
 # So a model that reads a source with `managed_by: dbt` is a table by default, and cannot be a view.
-sources:{{ ' []' if not sources }}
+sources:
 {% for source in sources %}
-  - name: {{ source.name | tojson }}
-    schema: {{ source.schema | tojson }}
+  - name: {{ source.name }}
+    schema: {{ source.schema }}
 {% if source.is_built %}
     managed_by: dbt
 {% endif %}
     tables:
 {% for name, identifier in source.tables | items %}
-      - name: {{ name | tojson }}
+      - name: {{ name }}
 {% if identifier != name %}
-        identifier: {{ identifier | tojson }}
+        identifier: {{ identifier }}
 {% endif %}
 {% endfor %}
+{% else %}
+  []
 {% endfor %}
