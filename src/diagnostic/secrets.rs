@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 pub const SECRET_PREFIX: &str = "DBT_ENV_SECRET_";
+pub const MASK: &str = "*****";
 
 static SECRETS: LazyLock<Vec<String>> = LazyLock::new(|| {
     let marked = std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with(SECRET_PREFIX));
@@ -14,5 +15,5 @@ static SECRETS: LazyLock<Vec<String>> = LazyLock::new(|| {
 });
 
 pub fn without_secrets(text: &str) -> String {
-    SECRETS.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "*****"))
+    SECRETS.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK))
 }

@@ -24,3 +24,6 @@
 do {{ ('begin ' ~ comment ~ '; exception when undefined_column then null; end') | _quoted }};
 {%- endfor %}
 {%- endmacro %}
+
+{% macro before_begin(sql) %}{{ return({'sql': sql, 'transaction': false}) }}{% endmacro %}
+{% macro after_commit(sql) %}{{ return({'sql': sql, 'transaction': false}) }}{% endmacro %}

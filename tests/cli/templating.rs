@@ -28,7 +28,12 @@ fn a_mistake_in_a_macro_is_shown_at_its_own_column() {
         "macros/m.sql",
         "{% macro a() %}{% endmacro %}\n{% test b(x=[1]) %}\n{% set y = [[1], ref('nope')] %}{% endtest %}",
     );
-    project.write("models/m.sql", "{{ test_b() }}").cube("ls").exits(2).says("macros/m.sql:3:18");
+    project
+        .write("models/m.sql", "{{ test_b() }}")
+        .cube("ls")
+        .exits(2)
+        .says("macros/m.sql:3:18")
+        .says("called from models/m.sql");
     project
         .write("models/m.sql", "\n{{ dbt.datediff('a', 'b', 'age') }}")
         .cube("ls")

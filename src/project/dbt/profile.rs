@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::{Map, Value};
 
 use super::unsupported;
-use crate::diagnostic::{Diagnostic, Place, Result, SourceFile, problem, without_secrets};
+use crate::diagnostic::{Diagnostic, MASK, Place, Result, SECRET_PREFIX, SourceFile, problem};
 use crate::project::Overrides;
 use crate::project::jinja::Expander;
 
@@ -78,6 +78,7 @@ impl Profile {
         let required = |key: &str| {
             setting(key)?.ok_or_else(|| problem!("the target `{chosen}` has no `{key}`").help("add it"))
         };
+        let is_secret = |key: &str| output[key].as_str().is_some_and(|text| text.contains(SECRET_PREFIX));
         let adapter = required("type")?;
         if adapter != "postgres" {
             return Err(unsupported(format_args!("the adapter `{adapter}`")));
@@ -89,7 +90,7 @@ impl Profile {
                 .suggest(key, known()));
         }
         let schema = required("schema")?;
-        if without_secrets(&schema) != schema {
+        if is_secret("schema") {
             return Err(
                 problem!("`schema` is in every query, and cannot be a secret").help("use another variable")
             );
@@ -99,9 +100,12 @@ impl Profile {
 
         let mut target = Map::new();
         for key in ["type", "schema", "host", "port", "user", "dbname", "database"] {
-            let Some(text) = setting(key)? else { continue };
+            let Some(text) = setting(key)?.map(|text| if is_secret(key) { MASK.to_owned() } else { text })
+            else {
+                continue;
+            };
             let number = text.parse::<u16>().ok().filter(|_| key == "port");
-            target.insert(key.to_owned(), number.map_or_else(|| without_secrets(&text).into(), Value::from));
+            target.insert(key.to_owned(), number.map_or_else(|| text.into(), Value::from));
         }
         let database = target.get("dbname").or(target.get("database")).cloned().unwrap_or_default();
         let more = [

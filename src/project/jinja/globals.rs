@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use minijinja::value::{Kwargs, Object, ObjectRepr, Rest, Serde, ValueOrKwargs, from_args};
 use minijinja::{Environment, Error, ErrorKind, State, UndefinedBehavior, Value};
@@ -89,12 +90,15 @@ pub fn register(environment: &mut Environment, settings: &Settings) {
     environment
         .add_function("print", |state: &State, message: String| say(state, || tracing::info!("{message}")));
     environment.add_function("fromjson", fromjson);
-    environment.add_function("tojson", |value: Value| {
-        Ok::<_, Error>(serde_json::to_string(&value).context("cannot write this as JSON")?)
+    environment.add_function("tojson", |state: &mut State, value: Value| {
+        // The filter has Python's spacing, but also escapes what is unsafe in HTML.
+        let json = state.apply_filter("tojson", &[value])?.to_string();
+        let plain = |json: String, c: char| json.replace(&format!("\\u{:04x}", u32::from(c)), &c.to_string());
+        Ok::<_, Error>("<>&'".chars().fold(json, plain))
     });
     environment
         .add_function("zip", |state: &mut State, lists: Rest<Value>| state.apply_filter("zip", &lists));
-    environment.add_function("set", |state: &mut State, items: Value| state.apply_filter("unique", &[items]));
+    environment.add_function("set", |items: Vec<Value>| items.into_iter().unique().collect_vec());
     environment.add_filter("_identifier", identifier);
     environment.add_filter("_quoted", |text: String| literal(&text));
 }

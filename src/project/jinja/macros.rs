@@ -8,7 +8,7 @@ use minijinja::{Environment, Error, ErrorKind, State, Value};
 
 use super::dialect::{BODY, Definition, definitions};
 use super::scope::{Extras, Rendering};
-use crate::diagnostic::{Mistakes, SourceFile, problem};
+use crate::diagnostic::{Diagnostic, Mistakes, SourceFile, problem};
 use crate::project::dbt::unsupported;
 use crate::templates::{Templates, explain};
 
@@ -107,10 +107,12 @@ impl Object for Macro {
             (None, Ok(text)) => Ok(text.into()),
             (None, Err(error)) => {
                 let is_here = |name: &str| name == self.template && !self.is_built_in;
-                Err(explain(&error, &|name, range| {
+                let mistake = explain(&error, &|name, range| {
                     is_here(name).then(|| self.definition.template.place(range))
-                })
-                .into())
+                });
+                let caller = (!self.is_built_in && !rendering.is_nested())
+                    .then(|| format!("called from {}", rendering.file.name));
+                Err(caller.into_iter().fold(mistake, Diagnostic::note).into())
             }
         }
     }

@@ -100,6 +100,10 @@ impl Rendering {
         output
     }
 
+    pub fn is_nested(&self) -> bool {
+        self.depth.load(Ordering::Relaxed) > 0
+    }
+
     pub fn relation(&self, node: &str) -> Option<Value> {
         let known = self.shared.nodes.get(node)?;
         let candidate =
@@ -119,7 +123,22 @@ impl Rendering {
 
     /// The node's settings as they stand, with the `config()` calls so far.
     pub fn settings(&self) -> Map<String, serde_json::Value> {
-        merged(self.known().into_iter().flat_map(|known| &known.layers).chain(&self.recorded().config))
+        let is_seed = self.known().is_some_and(|known| known.resource_type == "seed");
+        let materialized = if is_seed { "seed" } else { "view" };
+        let usual = [
+            ("materialized", materialized.into()),
+            ("enabled", true.into()),
+            ("tags", json!([])),
+            ("meta", json!({})),
+        ];
+        let unset = ["schema", "alias", "database", "unique_key", "incremental_strategy"]
+            .map(|key| (key, json!(null)));
+        let mut settings: Map<_, _> =
+            usual.into_iter().chain(unset).map(|(key, value)| (key.to_owned(), value)).collect();
+        settings.extend(merged(
+            self.known().into_iter().flat_map(|known| &known.layers).chain(&self.recorded().config),
+        ));
+        settings
     }
 
     fn model(&self) -> Option<Value> {
@@ -137,8 +156,8 @@ impl Rendering {
             "path": known.path.splitn(2, '/').last(),
             "original_file_path": known.path,
             "version": null,
-            "tags": config.get("tags").unwrap_or(&json!([])),
-            "meta": config.get("meta").unwrap_or(&json!({})),
+            "tags": config["tags"],
+            "meta": config["meta"],
             "config": config,
         })))
     }

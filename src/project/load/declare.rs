@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{Loader, list_files, read_files, stem};
 use crate::db::Relation;
-use crate::diagnostic::{Mistakes, Place, Result, SourceFile, problem};
+use crate::diagnostic::{MASK, Mistakes, Place, Result, SourceFile, problem};
 use crate::project::dbt::{Dbt, Quoting, unsupported};
 use crate::project::schema_file::{Entry, SchemaFile, SourceSpec};
 use crate::project::{Kind, Materialization, Node, Slice};
@@ -81,7 +81,7 @@ impl Loader<'_> {
 
     pub(super) fn check_database(&self, named: &str, place: &Place) -> Result<()> {
         match self.settings.database_name() {
-            Some(own) if !own.eq_ignore_ascii_case(named) => {
+            Some(own) if own != MASK && !own.eq_ignore_ascii_case(named) => {
                 Err(problem!("PostgreSQL cannot reach the database `{named}` from `{own}`")
                     .at(place)
                     .help("remove `database`, or choose another target"))

@@ -106,7 +106,7 @@ impl Loader<'_> {
     }
 
     fn name_relations(&mut self) -> Result<(), Mistakes> {
-        let templates = NAMING.map(|text| SourceFile::new("(naming)", text));
+        let templates = NAMING.map(|text| SourceFile::new("the naming of relations", text));
         let quoting = self.settings.dbt.as_ref().map(|dbt| dbt.quoting).unwrap_or_default();
         let relation = |node: &Node| {
             let part = |template: &Arc<SourceFile>, is_quoted| {
