@@ -168,6 +168,15 @@ fn alternating_with_dbt_loses_nothing_on_either_side() {
         )
         .write("../cubes/models/on_facts.sql", "select count(*) from {{ ref('facts') }}")
         .write("../cubes/models/names.sql", "select name from {{ source('shop', 'customers') }}")
+        .write("../cubes/dim_cube_config.csv", "dimension_name,dimension_column\nstatus,status\n")
+        .write(
+            "../cubes/models/metrics.yml",
+            "metrics:\n  - {key: amount, sources: [{table: orders, column: amount}], aggregation_rule: sum}\n",
+        )
+        .write(
+            "../cubes/models/cubed.sql",
+            "{{ cube(source('shop', 'orders'), date='ordered_at', metrics=['amount']) }}",
+        )
         .write("../cubes/models/ids.sql", "select id from {{ source('store', 'payments') }}");
     let url = format!(
         "host={} port={} user={} password='{}' dbname=shared",
@@ -188,6 +197,10 @@ fn alternating_with_dbt_loses_nothing_on_either_side() {
     rows(&mut client, &project.read("second_day.sql"));
     shop.dbt("run", "shared");
     assert_eq!(rows(&mut client, counts), ["3|3|6"]);
+    assert_eq!(
+        rows(&mut client, "select sum(metric_value) = 185.49 from shop_cubes.cubed where dim_value = ''"),
+        ["t"]
+    );
     let before = of_dbt(&mut client);
     run().exits(0);
     assert_eq!(rows(&mut client, counts), ["4|4|6"]);

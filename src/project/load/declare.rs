@@ -108,8 +108,12 @@ impl Loader<'_> {
             let unknown = problem!("no model or seed is named `{name}`")
                 .at(&place)
                 .suggest(&name, self.names.keys().sorted());
+            if self.settings.dbt.is_none() {
+                return Err(unknown);
+            }
             // dbt only warns, so its projects have such leftovers.
-            return if self.settings.dbt.is_some() { Ok(tracing::warn!("{unknown}")) } else { Err(unknown) };
+            tracing::warn!("{unknown}");
+            return Ok(());
         }
         self.layers.insert(name.clone(), vec![self.layer(entry.settings(), &place)?]);
         match self.entries.insert(name.clone(), (file.clone(), entry)) {
