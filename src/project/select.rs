@@ -61,6 +61,12 @@ impl Dag {
         let implied = match term {
             _ if term.contains('/') => "path",
             _ if term.ends_with(".sql") || term.ends_with(".csv") => "file",
+            // The project's name selects everything, unless a node has that name too.
+            _ if self.nodes().first().is_some_and(|node| node.fqn[0] == term)
+                && !self.nodes().iter().any(|node| node.name == term) =>
+            {
+                "fqn"
+            }
             _ => "",
         };
         let (method, value) = term.split_once(':').unwrap_or((implied, term));
@@ -99,7 +105,7 @@ fn values<'a>(node: &'a Node, method: &str) -> Vec<Cow<'a, str>> {
             let fqn = &node.fqn;
             let prefixes = (0..2)
                 .flat_map(|start| (start + 1..=fqn.len()).map(move |end| fqn[start..end].join(".").into()));
-            return prefixes.chain([Cow::from(&node.name)]).collect();
+            return prefixes.skip(usize::from(method != "fqn")).chain([Cow::from(&node.name)]).collect();
         }
     };
     plain.into_iter().map(Cow::from).collect()

@@ -159,6 +159,7 @@ fn selectors_follow_dbt() {
         ("models/early/*.sql", "ab"),
         ("resource_type:seed", "s"),
         ("config.materialized:table", "c"),
+        ("test", "abcds"),
         ("early", "ab"),
         ("early.deep", "b"),
         ("test.late.*", "cd"),
