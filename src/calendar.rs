@@ -7,7 +7,7 @@ use std::str::FromStr;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
-use crate::diagnostic::{Diagnostic, Result, problem};
+use crate::diagnostic::{Diagnostic, Result, problem, wording};
 
 /// The longest step or span, and the longest range of a cube.
 pub const MAX_DAYS: u32 = 200 * 366;
@@ -15,11 +15,42 @@ pub const MAX_DAYS: u32 = 200 * 366;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Period {
+    #[serde(alias = "daily")]
     Day,
+    #[serde(alias = "weekly")]
     Week,
+    #[serde(alias = "monthly")]
     Month,
+    #[serde(alias = "quarterly")]
     Quarter,
+    #[serde(alias = "yearly")]
     Year,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Weekday {
+    #[default]
+    Monday,
+    Tuesday,
+    Wednesday,
+    Thursday,
+    Friday,
+    Saturday,
+    Sunday,
+}
+
+/// From 1 for January.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(try_from = "u8")]
+pub struct Month(pub u8);
+
+impl TryFrom<u8> for Month {
+    type Error = &'static str;
+
+    fn try_from(number: u8) -> Result<Self, Self::Error> {
+        if (1..=12).contains(&number) { Ok(Self(number)) } else { Err("a month is a number from 1 to 12") }
+    }
 }
 
 impl Period {
@@ -33,6 +64,10 @@ impl Period {
             Self::Quarter => "quarter",
             Self::Year => "year",
         }
+    }
+
+    pub fn adjective(self) -> &'static str {
+        ["daily", "weekly", "monthly", "quarterly", "yearly"][self as usize]
     }
 
     /// The most days that one such period has.
@@ -59,6 +94,26 @@ pub struct Step {
 }
 
 impl Step {
+    /// The same step in a cube of such periods, if it leads from one of them to another.
+    pub fn in_grain(self, grain: Period) -> Result<Self> {
+        use Period::{Day, Month, Quarter, Week, Year};
+        let per_period = match (self.unit, grain) {
+            (Day, Week) => 7,
+            (Month, Quarter) => 3,
+            (Month, Year) => 12,
+            (Quarter, Year) => 4,
+            (Month | Quarter, Week) => 0,
+            (unit, _) if unit >= grain => return Ok(self),
+            _ => 0,
+        };
+        if self.count.checked_rem(per_period) == Some(0) {
+            return Ok(Self { count: self.count / per_period, unit: grain });
+        }
+        let (count, unit, period) = (self.count.unsigned_abs(), self.unit.name(), grain.name());
+        Err(problem!("a step of {} does not lead from one {period} to another", wording::count(count, unit))
+            .help(format!("in a {} cube, compare whole {period}s or years", grain.adjective())))
+    }
+
     /// The day that this step leads to. As in PostgreSQL, a day past a month's end becomes its last.
     pub fn apply(self, date: Date) -> Date {
         let span = jiff::Span::new();
@@ -92,6 +147,21 @@ impl FromStr for Step {
 pub enum Span {
     ToDate(Period),
     Days(u32),
+    /// Since the range began.
+    All,
+}
+
+impl Span {
+    /// Fails unless it is made of whole periods of a cube.
+    pub fn in_grain(self, grain: Period) -> Result<Self> {
+        let what = match self {
+            Self::ToDate(period) if period < grain => format!("a {}", period.name()),
+            Self::Days(_) if grain != Period::Day => "a number of days".to_owned(),
+            _ => return Ok(self),
+        };
+        Err(problem!("a {} cube has no window of {what}", grain.adjective())
+            .help("build this key in a daily cube"))
+    }
 }
 
 impl FromStr for Span {
@@ -145,11 +215,23 @@ pub fn add_days(date: Date, days: i32) -> Date {
     date.saturating_add(jiff::SignedDuration::from_hours(24 * i64::from(days)))
 }
 
+/// A day or a longer period, for which a cube has values.
+#[derive(Clone, Copy, Debug)]
+pub struct Cell {
+    /// Its first day, which may be before the range.
+    pub date: Date,
+    /// Its last day in the range.
+    pub last_day: usize,
+}
+
 /// For each day of a range, the day that each step leads to and the day on which each period began.
 ///
 /// `templates/sql/calendar.sql` works these out, so both engines read the same calendar.
-#[derive(Default)]
 pub struct Calendar {
+    pub range: DateRange,
+    pub cells: Vec<Cell>,
+    /// The range ends where a period does.
+    pub ends_whole: bool,
     /// Negative, or past the end, when the day is outside the range.
     pub steps: HashMap<Step, Vec<i32>>,
     pub period_starts: HashMap<Period, Vec<i32>>,
@@ -161,6 +243,7 @@ impl Calendar {
         let (starts, length) = match span {
             Span::ToDate(period) => (Some(&self.period_starts[&period]), 0),
             Span::Days(length) => (None, length as usize),
+            Span::All => (None, usize::MAX),
         };
         move |day| starts.map_or((day + 1).saturating_sub(length), |starts| starts[day].max(0) as usize)
     }

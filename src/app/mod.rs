@@ -4,6 +4,7 @@ mod database;
 mod init;
 mod inspect;
 mod log;
+mod metrics;
 mod on_failure;
 mod plan;
 mod report;
@@ -60,6 +61,8 @@ enum Command {
     Ls(inspect::List),
     /// Serve the reports, an explorer and the last runs to a browser
     Serve(serve::Serve),
+    /// List keys, with what they mean and their formulas
+    Metrics(metrics::Metrics),
     /// Write a working project for a CSV file, a table or a dbt project's relations
     Init(init::Init),
     /// Run a query and print its result
@@ -168,6 +171,7 @@ async fn dispatch(command: Command, global: &Global) -> Result<(), Stop> {
         Command::Compile(selectors) => inspect::compile(&selectors, global),
         Command::Ls(list) => list.execute(global),
         Command::Serve(serve) => serve.execute(global).await,
+        Command::Metrics(metrics) => metrics.execute(global),
         Command::Init(init) => init.execute(global).await,
         Command::Sql(sql) => sql.execute(global).await,
         Command::Db(db) => db.execute(global).await,

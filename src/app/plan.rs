@@ -1,11 +1,13 @@
 //! `cube plan`.
 
 use clap::Args;
+use futures_util::future::try_join_all;
 use indicatif::DecimalBytes;
 use itertools::Itertools;
 
 use super::session::Session;
 use super::{Global, Selectors, print};
+use crate::db::{Database, exists};
 use crate::diagnostic::wording::{count, number};
 use crate::diagnostic::{Mistakes, Result};
 use crate::engine::{Engine, EngineChoice, read_facts};
@@ -44,7 +46,7 @@ impl Plan {
         for cube in stages.iter().map(|(stage, _)| &stage.cube).unique_by(|cube| &cube.name) {
             print(format_args!(
                 "Cube of {}, with the addresses `{}`",
-                cube.facts.plain(),
+                cube.facts(),
                 dim_key(&cube.list.names())
             ));
             cube.list
@@ -54,8 +56,7 @@ impl Plan {
             let layout = measure(cube, &project, session.as_ref()).await?;
             let sets = cube.list.sets().map_err(Mistakes::from)?;
             let row = |set: &crate::metrics::GroupingSet| {
-                let mut groups = layout.iter().flat_map(|layout| &layout.groups);
-                let group = groups.find(|group| group.sets.iter().any(|(known, _)| known == set));
+                let group = layout.as_ref().and_then(|layout| layout.group(*set));
                 let series = group.map(|group| number(group.series_count() as u64));
                 vec![Some(set.describe(&cube.list.names())), Some(set.level().to_string()), series]
             };
@@ -70,13 +71,19 @@ impl Plan {
     }
 }
 
+async fn are_built(cube: &Cube, database: &Database) -> Result<bool> {
+    let client = database.connection().await?;
+    let tables = cube.tables.iter().map(|table| &table.relation).chain(&cube.calendar.table);
+    Ok(!try_join_all(tables.map(|table| exists(&client, table))).await?.contains(&false))
+}
+
 /// `None` while there are no facts to look at.
 async fn measure(cube: &Cube, project: &Project, session: Option<&Session>) -> Result<Option<Layout>> {
     if let Some(database) = session.map(|session| &session.store.database)
-        && crate::db::exists(&*database.connection().await?, &cube.facts).await?
+        && are_built(cube, database).await?
     {
         let facts = read_facts(cube, None, project, database).await?;
-        let layout = Layout::new(&facts.snapshot, &cube.list, 1, u64::MAX)?;
+        let layout = Layout::new(&facts.snapshot, cube, 1, u64::MAX)?;
         let (range, series) = (facts.snapshot.range, number(layout.estimate(0, 0).series));
         print(format_args!("{series} series over {}, from {range}", count(range.len(), "day")));
         return Ok(Some(layout));

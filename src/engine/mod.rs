@@ -1,5 +1,6 @@
 //! Builds cube stages: reads the facts, evaluates the graph with one of two engines, and stores the result.
 
+mod checks;
 mod facts;
 mod native;
 mod sql;

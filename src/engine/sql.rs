@@ -17,7 +17,7 @@ use crate::expr::decimal::Decimal;
 use crate::metrics::GroupingSet;
 use crate::plan::StageQuery;
 use crate::project::Stage;
-use crate::store::{Build, Packing, Series, Tally, Values};
+use crate::store::{Build, Packing, Series, Sharing, Tally, Values};
 use crate::templates::Templates;
 
 /// The planner cannot know how many rows the snapshot unpacks to, and must not count on few.
@@ -47,8 +47,8 @@ impl Job<'_> {
 
     /// The grouping sets for each connection, with about as many series on each.
     fn shares(&self, connections: usize) -> Vec<Vec<GroupingSet>> {
-        // A user's own window function may look across sets.
-        if self.packing.keys.iter().any(|key| key.per_address) {
+        // Parents are in other sets, and a user's own window function may look at any.
+        if self.packing.keys.iter().any(|key| key.sharing != Sharing::Facts) {
             return vec![self.build.sets.clone()];
         }
         let mut shares = vec![(0, Vec::new()); connections];
@@ -56,7 +56,7 @@ impl Job<'_> {
             let (series, sets) =
                 shares.iter_mut().min_by_key(|(series, _)| *series).expect("there is a connection");
             *series += group.series_count();
-            sets.push(group.sets[0].0);
+            sets.push(group.sets[0].set);
         }
         shares.into_iter().map(|(_, sets)| sets).filter(|sets| !sets.is_empty()).collect()
     }
@@ -70,14 +70,19 @@ impl Job<'_> {
     ) -> Result<Tally> {
         let (keys, range) = (&self.packing.keys, self.build.range);
         let query = StageQuery { stage: self.stage, facts: &self.build.snapshot_sql(), sets };
-        let sql = query.wide(range, &keys.iter().map(|key| key.scale).collect_vec(), self.templates)?;
+        let sql = query.wide(
+            range,
+            &self.build.coverage,
+            &keys.iter().map(|key| key.scale).collect_vec(),
+            self.templates,
+        )?;
         let mut client = database.connection().await?;
         let transaction = client.transaction().await?;
         transaction.batch_execute(SETTINGS).await?;
         let mut rows = pin!(binary::stream(transaction.client(), &sql).await?);
 
         let (mut packer, mut values) = (self.packing.packer(), vec![Values::default(); keys.len()]);
-        let (mut series, mut days) = (None, 0);
+        let (mut series, mut days, dates) = (None, 0, self.build.dates().len());
         while let Some(row) = rows.try_next().await? {
             let mut fields = Fields(&row);
             if let Some(address) = fields.bytes() {
@@ -98,7 +103,7 @@ impl Job<'_> {
                 }
             }
             days += 1;
-            if days % range.len() == 0 {
+            if days % dates == 0 {
                 let series = series.ok_or_else(|| {
                     problem!("templates/sql/cube.sql gave an address that the facts do not have")
                 })?;

@@ -7,12 +7,13 @@ use jiff::Timestamp;
 use tokio::sync::mpsc;
 
 use super::{Engine, Facts, native, sql};
-use crate::diagnostic::{Context, Result};
-use crate::expr::{CellColumn, Node};
+use crate::calendar::Period;
+use crate::diagnostic::{Context, Result, problem};
+use crate::expr::{CellColumn, Graph, Node, NodeId};
 use crate::metrics::Filter;
 use crate::plan::{CalendarQuery, fingerprint};
 use crate::project::{Project, Stage};
-use crate::store::{Build, Inputs, Layout, Packing, Snapshot, Store, StoredKey, StoredPart};
+use crate::store::{Build, Inputs, Layout, Packing, PartRows, Sharing, Snapshot, Store, StoredKey};
 
 /// Below this, a second table and its index cost more than a second connection saves.
 const BYTES_PER_WRITER: u64 = 8 << 20;
@@ -35,9 +36,10 @@ pub struct Builder<'a> {
 impl Builder<'_> {
     /// `widest` is the number of keys that the largest stage on this cube has.
     pub async fn first(self, facts: Facts, widest: usize) -> Result<(Build, Arc<Source>)> {
-        let Facts { snapshot, last_fact, partial, .. } = facts;
+        let Facts { snapshot, calendar, coverage, last_fact, partial, .. } = facts;
+        let granularity = self.stage.cube.calendar.grain;
         let list = &self.stage.cube.list;
-        let layout = Layout::new(&snapshot, list, widest, self.project.settings.max_rows)?;
+        let layout = Layout::new(&snapshot, &self.stage.cube, widest, self.project.settings.max_rows)?;
         let id = self.store.next_version().await?;
         let empty = Build {
             id,
@@ -49,14 +51,18 @@ impl Builder<'_> {
             dimensions: list.names(),
             sets: list.sets()?,
             range: snapshot.range,
+            granularity,
+            periods: calendar
+                .cells
+                .iter()
+                .map(|cell| cell.date)
+                .filter(|_| granularity != Period::Day)
+                .collect(),
+            coverage,
             last_fact,
             partial,
             filters: list.filters.iter().map(Filter::describe).collect(),
-            parts: snapshot
-                .parts
-                .iter()
-                .map(|part| StoredPart { scale: part.scale, sum: part.sum() })
-                .collect(),
+            parts: snapshot.parts.iter().map(PartRows::summary).collect(),
             keys: Vec::new(),
             segments: Vec::new(),
             has_wide: false,
@@ -85,9 +91,9 @@ impl Builder<'_> {
         let source = match source {
             Some(source) => source,
             None => {
-                let (snapshot, keys) = (self.store.snapshot(&parent).await?, self.stage.keys.len());
-                let layout =
-                    Layout::new(&snapshot, &self.stage.cube.list, keys, self.project.settings.max_rows)?;
+                let (snapshot, keys) =
+                    (self.store.snapshot(&parent, &self.stage.cube).await?, self.stage.keys.len());
+                let layout = Layout::new(&snapshot, &self.stage.cube, keys, self.project.settings.max_rows)?;
                 Arc::new(Source { snapshot, layout })
             }
         };
@@ -103,16 +109,11 @@ impl Builder<'_> {
         let own = self.stage.own_keys();
         let precisions =
             graph.precisions(own.iter().map(|key| key.node), |part| build.parts[cube.position(part)].scale);
-        let reads_address = |node: &Node| match node {
-            Node::Column(column) => *column != CellColumn::Date,
-            Node::Sql { windowed, .. } => *windowed,
-            _ => false,
-        };
         build.keys.extend(own.iter().map(|key| StoredKey {
             name: key.name.clone(),
             scale: precisions[&key.node].scale(),
             is_base: key.is_base,
-            per_address: graph.reach([key.node]).iter().any(|&id| reads_address(&graph[id])),
+            sharing: sharing(graph, key.node),
             rows: 0,
             last_date: None,
             sums: Vec::new(),
@@ -132,17 +133,30 @@ impl Builder<'_> {
             (source.layout.estimate(own, own).bytes / BYTES_PER_WRITER).clamp(1, cores as u64) as usize;
         let packing = Packing::new(&build, build.keys.len() - own);
         let (sender, batches) = mpsc::channel(4 * writers);
+        let calendar = CalendarQuery::new(&self.stage.cube, &self.stage.graph, &self.stage.own_nodes());
+        let calendar =
+            calendar.fetch(&*self.store.database.connection().await?, build.range, templates).await?;
+        if !calendar.cells.iter().map(|cell| cell.date).eq(build.dates()) {
+            let first = &self.stage.cube.name;
+            return Err(problem!("the calendar has changed since `{first}` was built")
+                .help(format!("run `cube run --select {first}+`")));
+        }
         let produce = async {
             if *self.engine != Engine::Native {
                 let job = sql::Job { stage: self.stage, build: &build, source, packing: &packing, templates };
                 return job.run(&self.store.database, writers, sender).await;
             }
-            let calendar = CalendarQuery::new(&self.stage.graph, &self.stage.own_nodes());
-            let calendar =
-                calendar.fetch(&*self.store.database.connection().await?, build.range, templates).await?;
-            let (stage, source) = (self.stage.clone(), source.clone());
+            let (stage, source, coverage) = (self.stage.clone(), source.clone(), build.coverage.clone());
             let work = tokio::task::spawn_blocking(move || {
-                native::run(&stage, &source, &calendar, &packing, &sender)
+                native::Job {
+                    stage: &stage,
+                    source: &source,
+                    calendar: &calendar,
+                    coverage: &coverage,
+                    packing: &packing,
+                    sender: &sender,
+                }
+                .run()
             });
             work.await.context("the native engine stopped")?
         };
@@ -151,5 +165,20 @@ impl Builder<'_> {
         build.segments = build.segments.into_iter().chain(segments).collect_vec();
         tally.record_in(&mut build);
         Ok(build)
+    }
+}
+
+fn sharing(graph: &Graph, root: NodeId) -> Sharing {
+    let reads_parent = |id| graph.reach([id]).into_iter().any(|id| matches!(graph[id], Node::Parent(_)));
+    let reads_address = |id| match graph[id] {
+        Node::Column(column) => column != CellColumn::Date,
+        Node::Sql { windowed, .. } => windowed,
+        Node::Parent(of) => reads_parent(of),
+        _ => false,
+    };
+    match (graph.reach([root]).into_iter().any(reads_address), reads_parent(root)) {
+        (true, _) => Sharing::None,
+        (_, true) => Sharing::Parents,
+        _ => Sharing::Facts,
     }
 }

@@ -103,6 +103,26 @@ pub enum Unscaled {
     Large(Vec<BigInt>),
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Combine {
+    Add,
+    Least,
+    Greatest,
+}
+
+impl Combine {
+    #[inline]
+    fn apply<I: Int>(self, all: &[I], run: &[u32], present: &[bool]) -> Option<I> {
+        let mut values =
+            run.iter().filter(|&&at| present.get(at as usize) != Some(&false)).map(|&at| &all[at as usize]);
+        match self {
+            Self::Add => values.try_fold(I::zero(), |sum, value| sum.checked_add(value)),
+            Self::Least => Some(values.min().map_or_else(I::zero, I::clone)),
+            Self::Greatest => Some(values.max().map_or_else(I::zero, I::clone)),
+        }
+    }
+}
+
 impl Decimals {
     pub fn new(scale: u32) -> Self {
         Self { scale, unscaled: Unscaled::Small(Vec::new()) }
@@ -173,20 +193,23 @@ impl Decimals {
         }
     }
 
-    /// Takes the values in this order, and replaces each run of them by its sum.
-    pub fn add_up(&mut self, order: &[u32], runs: &[u32]) {
-        fn sums<I: Int>(all: &[I], mut order: &[u32], runs: &[u32]) -> Option<Vec<I>> {
-            let sum = |&run: &u32| {
-                let run = order.split_off(..run as usize)?;
-                run.iter().try_fold(I::zero(), |sum, &index| sum.checked_add(&all[index as usize]))
-            };
-            runs.iter().map(sum).collect()
-        }
-        let small = if let Unscaled::Small(all) = &self.unscaled { sums(all, order, runs) } else { None };
-        self.unscaled = match small {
-            Some(small) => Unscaled::Small(small),
-            None => Unscaled::Large(sums(self.large(), order, runs).expect("big integers do not overflow")),
+    /// Replaces the values by one for each run of positions. `present` is empty, or says which values count.
+    pub fn combine<'a>(
+        &mut self,
+        runs: impl Iterator<Item = &'a [u32]> + Clone,
+        how: Combine,
+        present: &[bool],
+    ) {
+        let small = match &self.unscaled {
+            Unscaled::Small(all) => runs.clone().map(|run| how.apply(all, run, present)).collect(),
+            Unscaled::Large(_) => None,
         };
+        self.unscaled = small.map(Unscaled::Small).unwrap_or_else(|| {
+            let all = self.large();
+            Unscaled::Large(
+                runs.map(|run| how.apply(all, run, present).expect("big integers do not overflow")).collect(),
+            )
+        });
     }
 
     pub fn sum(&self) -> BigDecimal {

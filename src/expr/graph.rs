@@ -10,7 +10,7 @@ use bigdecimal::BigDecimal;
 use indexmap::IndexSet;
 
 use crate::calendar::{Span, Step};
-use crate::diagnostic::{Result, problem};
+use crate::diagnostic::{Diagnostic, Result, problem};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeId(u32);
@@ -22,8 +22,19 @@ pub struct PartId(pub usize);
 pub enum Node {
     Null,
     Number(BigDecimal),
-    /// An aggregate of the series' facts on that day.
+    /// An aggregate of the series' facts on that day. Outside a `Measure`, it is a sum or a count.
     Part(PartId),
+    /// For a distinct count, how many more ids the window that ends that day holds than the one before.
+    Turnover(PartId, Span),
+    /// Whether the part's table covers that day and grouping set.
+    Covered(PartId),
+    /// Just `of`, marked as the part over a span, so that another span can take its place.
+    Measure {
+        part: PartId,
+        span: Span,
+        of: NodeId,
+        accumulation: Accumulation,
+    },
     Apply(Op, Vec<NodeId>),
     Shift {
         of: NodeId,
@@ -37,6 +48,8 @@ pub enum Node {
     },
     /// The value that the grand total has that day.
     Total(NodeId),
+    /// The value of the series one level up.
+    Parent(NodeId),
     Rank(NodeId),
     Column(CellColumn),
     /// SQL that only the database understands: `pieces` with one operand between each two.
@@ -45,6 +58,16 @@ pub enum Node {
         operands: Vec<NodeId>,
         windowed: bool,
     },
+}
+
+/// What a measure's values can be added up over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Accumulation {
+    /// Series, and time.
+    Flow,
+    /// Series alone.
+    Level,
+    Neither,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -115,6 +138,8 @@ pub enum Fold {
     Max,
     /// Of a sample; 0 for a single value.
     Variance,
+    /// The value on the window's first day.
+    First,
 }
 
 /// The columns of `cells()` that are not metrics.
@@ -142,21 +167,37 @@ impl CellColumn {
 impl Node {
     pub fn operands(&self) -> &[NodeId] {
         match self {
-            Self::Null | Self::Number(_) | Self::Part(_) | Self::Column(_) => &[],
+            Self::Null
+            | Self::Number(_)
+            | Self::Part(_)
+            | Self::Turnover(..)
+            | Self::Covered(_)
+            | Self::Column(_) => &[],
             Self::Apply(_, operands) | Self::Sql { operands, .. } => operands,
-            Self::Shift { of, .. } | Self::Window { of, .. } | Self::Total(of) | Self::Rank(of) => {
-                std::slice::from_ref(of)
-            }
+            Self::Shift { of, .. }
+            | Self::Window { of, .. }
+            | Self::Measure { of, .. }
+            | Self::Total(of)
+            | Self::Parent(of)
+            | Self::Rank(of) => std::slice::from_ref(of),
         }
     }
 
     fn operands_mut(&mut self) -> &mut [NodeId] {
         match self {
-            Self::Null | Self::Number(_) | Self::Part(_) | Self::Column(_) => &mut [],
+            Self::Null
+            | Self::Number(_)
+            | Self::Part(_)
+            | Self::Turnover(..)
+            | Self::Covered(_)
+            | Self::Column(_) => &mut [],
             Self::Apply(_, operands) | Self::Sql { operands, .. } => operands,
-            Self::Shift { of, .. } | Self::Window { of, .. } | Self::Total(of) | Self::Rank(of) => {
-                std::slice::from_mut(of)
-            }
+            Self::Shift { of, .. }
+            | Self::Window { of, .. }
+            | Self::Measure { of, .. }
+            | Self::Total(of)
+            | Self::Parent(of)
+            | Self::Rank(of) => std::slice::from_mut(of),
         }
     }
 }
@@ -227,8 +268,9 @@ impl Graph {
     }
 
     pub fn parts(&self, roots: impl IntoIterator<Item = NodeId>) -> Vec<PartId> {
-        let part = |id| if let Node::Part(part) = self[id] { Some(part) } else { None };
-        self.reach(roots).into_iter().filter_map(part).collect()
+        let part =
+            |id| if let Node::Part(part) | Node::Turnover(part, _) = self[id] { Some(part) } else { None };
+        self.reach(roots).into_iter().filter_map(part).collect::<IndexSet<_>>().into_iter().collect()
     }
 
     /// The same formula with each part replaced, which is how a ratio's window comes out right.
@@ -238,13 +280,11 @@ impl Graph {
         mut replace: impl FnMut(&mut Self, NodeId, PartId) -> Result<NodeId>,
     ) -> Result<NodeId> {
         let mut mapped = HashMap::new();
-        for id in self.reach([root]) {
+        for id in self.reach_until([root], |node| matches!(node, Node::Measure { .. })) {
             let new = match self[id].clone() {
-                Node::Part(part) => replace(self, id, part)?,
+                Node::Part(part) | Node::Measure { part, .. } => replace(self, id, part)?,
                 Node::Window { .. } | Node::Sql { windowed: true, .. } => {
-                    return Err(problem!(
-                        "a value that covers a window already cannot be added up over another"
-                    ));
+                    return Err(windowed_already());
                 }
                 Node::Rank(_) => return Err(problem!("ranks cannot be added up over a window")),
                 mut node => {
@@ -257,10 +297,31 @@ impl Graph {
         Ok(mapped[&root])
     }
 
+    /// Whether the node is made of its parts by adding, subtracting and scaling alone.
+    pub fn is_linear(&self, root: NodeId) -> bool {
+        let is_constant = |id: &NodeId| self.parts([*id]).is_empty();
+        self.reach_until([root], |node| matches!(node, Node::Measure { .. })).into_iter().all(
+            |id| match &self[id] {
+                Node::Apply(Op::Multiply, factors) => factors.iter().any(is_constant),
+                Node::Apply(Op::Divide, operands) => is_constant(&operands[1]),
+                Node::Apply(Op::Add | Op::Subtract, terms) => {
+                    is_constant(&id)
+                        || terms.iter().all(|term| {
+                            !is_constant(term) || matches!(&self[*term], Node::Number(n) if *n == 0)
+                        })
+                }
+                Node::Apply(Op::Coalesce, _) | Node::Part(_) | Node::Number(_) | Node::Null => true,
+                node => matches!(node, Node::Measure { accumulation: Accumulation::Flow, .. }),
+            },
+        )
+    }
+
     /// Whether the node is true or false rather than a number; `None` if only the database knows.
     pub fn is_condition(&self, id: NodeId) -> Option<bool> {
         match &self[id] {
-            Node::Apply(Op::Compare(_) | Op::And | Op::Or | Op::Not | Op::IsNull, _) => Some(true),
+            Node::Covered(_) | Node::Apply(Op::Compare(_) | Op::And | Op::Or | Op::Not | Op::IsNull, _) => {
+                Some(true)
+            }
             Node::Apply(op, operands) => choices(*op, operands)
                 .map_or(Some(false), |choices| choices.iter().find_map(|&id| self.is_condition(id))),
             Node::Null | Node::Sql { .. } | Node::Column(_) => None,
@@ -276,4 +337,8 @@ fn choices(op: Op, operands: &[NodeId]) -> Option<&[NodeId]> {
         Op::Coalesce | Op::Greatest | Op::Least => Some(operands),
         _ => None,
     }
+}
+
+pub fn windowed_already() -> Diagnostic {
+    problem!("a value that covers a window already cannot be added up over another")
 }

@@ -5,6 +5,8 @@ mod graph;
 mod parse;
 mod precision;
 
-pub use graph::{CellColumn, Comparison, Fold, Graph, Node, NodeId, Op, PartId, Rounding};
-pub use parse::{Scope, lower, parse_expression, primitive, word};
+pub use graph::{
+    Accumulation, CellColumn, Comparison, Fold, Graph, Node, NodeId, Op, PartId, Rounding, windowed_already,
+};
+pub use parse::{Scope, lower, parse_expression, primitive, refuse_python, word};
 pub use precision::{Precision, ROUNDED_SCALE, SETTLED_SCALE};

@@ -1,8 +1,10 @@
 //! The formula compiler: SQL expressions in, graph nodes out.
 
 use std::ops::ControlFlow;
+use std::sync::LazyLock;
 
 use bigdecimal::BigDecimal;
+use regex::Regex;
 use sqlparser::ast::{
     BinaryOperator, CastKind, CeilFloorKind, DataType, DateTimeField, ExactNumberInfo, Expr, Function,
     FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Query, UnaryOperator, Value, VisitMut,
@@ -13,7 +15,7 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
 use super::{Comparison, Fold, Graph, Node, NodeId, Op, Rounding};
-use crate::calendar::Span;
+use crate::calendar::{Period, Span, Step};
 use crate::diagnostic::{Context, Diagnostic, Result, problem};
 
 /// The most decimal places of a constant or a `round`.
@@ -23,10 +25,16 @@ const MAX_PLACES: i64 = 1000;
 pub trait Scope {
     fn graph(&mut self) -> &mut Graph;
 
+    /// The period that one value covers.
+    fn grain(&self) -> Period;
+
     fn name(&mut self, name: &str) -> Result<NodeId>;
 
     /// The value over all the facts in a window.
     fn over(&mut self, of: NodeId, span: Span) -> Result<NodeId>;
+
+    /// Keeps a window over `like` from reaching past the end of its table.
+    fn only_where_known(&mut self, value: NodeId, like: NodeId) -> NodeId;
 }
 
 pub fn parse_expression(text: &str) -> Result<Expr> {
@@ -35,7 +43,31 @@ pub fn parse_expression(text: &str) -> Result<Expr> {
         let expr = parser.parse_expr()?;
         parser.expect_token(&Token::EOF).map(|_| expr)
     };
-    parse().context("this is not a SQL expression")
+    parse()
+        .context("this is not a SQL expression")
+        .map_err(|mistake| refuse_python(text).err().unwrap_or(mistake))
+}
+
+/// Fails on `a if condition else b`, and shows it as SQL.
+pub fn refuse_python(text: &str) -> Result<()> {
+    static CONDITIONAL: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?s)^((?:[^']|'[^']*')+?)\s+if\s+((?:[^']|'[^']*')+?)\s+else\s+(.+)$")
+            .expect("a valid pattern")
+    });
+    let text = text.trim();
+    let (mut rest, mut branches) =
+        (text.strip_prefix('(').and_then(|inner| inner.strip_suffix(')')).unwrap_or(text), String::new());
+    while let Some((_, [value, condition, otherwise])) =
+        CONDITIONAL.captures(rest).map(|found| found.extract())
+    {
+        branches += &format!("when {} then {value} ", condition.replace("==", "="));
+        rest = otherwise;
+    }
+    if branches.is_empty() {
+        return Ok(());
+    }
+    let sql = format!("case {branches}else {rest} end").replace("None", "null");
+    Err(problem!("this is a Python conditional, and formulas are SQL").help(format!("write `{sql}`")))
 }
 
 /// The call that a suffix template's `at`, `over` and the others are rendered as.
@@ -215,17 +247,30 @@ impl<S: Scope> Lowering<'_, S> {
         };
         let Some(words) = words.iter().map(text).collect::<Option<Vec<_>>>() else { return Ok(None) };
         let of = self.number(of)?;
-        let graph = self.0.graph();
+        let (grain, graph) = (self.0.grain(), self.0.graph());
+        let window = |span: &str| span.parse::<Span>()?.in_grain(grain);
         Ok(Some(match (name, &words[..]) {
-            ("at", [step]) => graph.add(Node::Shift { of, by: step.parse()? }),
+            ("at", [step]) => graph.add(Node::Shift { of, by: step.parse::<Step>()?.in_grain(grain)? }),
             ("total", []) => graph.add(Node::Total(of)),
+            ("parent", []) => graph.add(Node::Parent(of)),
             ("rank", []) => graph.add(Node::Rank(of)),
-            ("over", [span]) => self.0.over(of, span.parse()?)?,
-            ("average", [span]) => {
-                let span = span.parse()?;
-                graph.map_parts(of, |graph, part, _| Ok(graph.mean(part, span)))?
+            ("over", [span]) => self.0.over(of, window(span)?)?,
+            ("average" | "daily", _) if grain != Period::Day => {
+                return Err(problem!(
+                    "a {} cube has no daily values to take a statistic of",
+                    grain.adjective()
+                )
+                .help("build this key in a daily cube"));
             }
-            ("daily", [fold, span]) => daily(graph, of, fold, span.parse()?)?,
+            ("average", [span]) => {
+                let span = window(span)?;
+                let mean = graph.map_parts(of, |graph, part, _| Ok(graph.mean(part, span)))?;
+                self.0.only_where_known(mean, of)
+            }
+            ("daily", [fold, span]) => {
+                let statistic = daily(graph, of, fold, window(span)?)?;
+                self.0.only_where_known(statistic, of)
+            }
             _ => return Ok(None),
         }))
     }
@@ -246,6 +291,10 @@ impl<S: Scope> Lowering<'_, S> {
             numbers.map(|number| found.get(number.parse::<usize>().ok()?).copied()).collect::<Option<_>>();
         let operands = operands.ok_or_else(|| problem!("a formula cannot hold a NUL character"))?;
         let windowed = matches!(expr, Expr::Function(function) if function.over.is_some());
+        if windowed && self.0.grain() != Period::Day {
+            return Err(problem!("only a daily cube can have window functions of its own")
+                .help("use a suffix, or a model that reads the cube"));
+        }
         Ok(self.0.graph().add(Node::Sql { pieces, operands, windowed }))
     }
 }

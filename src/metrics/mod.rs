@@ -2,15 +2,29 @@
 
 pub mod address;
 mod cube_list;
+mod definition;
+mod describe;
+mod dimension;
 mod format;
+mod part;
 mod registry;
 mod resolve;
 mod sets;
+pub mod spec;
 mod suffix;
 
 pub use cube_list::{CubeList, Filter};
+pub use dimension::MemberSql;
 pub use format::NumberFormat;
-pub use registry::{MetricSpec, Operand, Part, Registry, Rule};
+pub use part::{Frame, Operand, Part, Rule};
+pub use registry::Registry;
 pub use resolve::Resolver;
 pub use sets::{GroupingSet, MAX_DIMENSIONS};
 pub use suffix::Suffix;
+
+use crate::diagnostic::{Diagnostic, problem};
+
+fn no_enricher(key: &str, enricher: &str) -> Diagnostic {
+    problem!("`{key}` comes from the enricher `{enricher}`, and a cube cannot run enrichers")
+        .help("work it out in the model of the facts, and name that column instead")
+}

@@ -1,85 +1,47 @@
 //! The metric registry: the one definition of each key.
 
+use std::collections::HashMap;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
+use bigdecimal::BigDecimal;
+use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
-use serde::Deserialize;
-use sqlparser::ast::Expr;
+use sqlparser::ast::visit_expressions;
 
+use super::definition::Definition;
+use super::dimension::{DimensionEntry, TableEntry};
+use super::spec::{MetricSpec, Specs};
 use super::suffix::Suffix;
-use super::{NumberFormat, Resolver};
-use crate::db::check_name;
-use crate::diagnostic::yaml::Spanned;
+use super::{NumberFormat, Part, Resolver};
+use crate::calendar::Period;
 use crate::diagnostic::{Mistakes, Place, Result, SourceFile, problem};
-use crate::expr::{CellColumn, PartId, parse_expression};
+use crate::expr::{CellColumn, PartId, word};
 use crate::templates::Templates;
-
-/// An entry under `metrics:`.
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct MetricSpec {
-    key: Spanned<String>,
-    display_name: Option<String>,
-    description: Option<String>,
-    sources: Option<Vec<SourceSpec>>,
-    formula: Option<Spanned<String>>,
-    aggregation_rule: Option<Spanned<String>>,
-    format: Option<Spanned<String>>,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct SourceSpec {
-    table: Spanned<String>,
-    column: Option<Spanned<String>>,
-    expr: Option<Spanned<String>>,
-}
 
 #[derive(Debug)]
 pub struct Metric {
     pub key: String,
     pub display_name: String,
     pub description: Option<String>,
+    pub category: Option<String>,
+    pub hierarchy_level: Option<String>,
     pub format: Option<NumberFormat>,
+    /// `None` allows all.
+    pub granularities: Option<Vec<Period>>,
+    /// What stands for an undefined value.
+    pub null_value: Option<BigDecimal>,
     pub definition: Definition,
     pub place: Place,
 }
 
-#[derive(Debug)]
-pub enum Definition {
-    Aggregate(PartId),
-    Formula(Box<Expr>, Place),
-    /// Only declared: a stage gives the formula, as `… as key`.
-    ByStage,
-}
-
-/// An aggregate of facts that can be rolled up further.
-#[derive(Clone, Debug)]
-pub struct Part {
-    pub metric: String,
-    pub table: String,
-    pub rule: Rule,
-    pub operand: Operand,
-    pub place: Place,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Rule {
-    Sum,
-    Count,
-}
-
-#[derive(Clone, Debug)]
-pub enum Operand {
-    Rows,
-    Column(String),
-    Expression(String),
-}
-
 pub struct Registry {
     metrics: IndexMap<String, Metric>,
+    /// The key of each metric that is one source under another name, if no other has that name.
+    aliases: HashMap<String, Option<String>>,
     parts: Vec<Part>,
+    pub dimensions: IndexMap<String, DimensionEntry>,
+    pub tables: IndexMap<String, TableEntry>,
     pub(super) templates: Arc<Templates>,
 }
 
@@ -89,33 +51,52 @@ pub struct KeyName<'a> {
     pub suffixes: Vec<Suffix>,
 }
 
-/// A key as a reader sees it.
-pub struct KeyDescription {
-    pub title: String,
-    pub description: Option<String>,
-    pub format: Option<NumberFormat>,
+fn twice(name: &str, place: &Place, first: &Place) -> crate::diagnostic::Diagnostic {
+    problem!("`{name}` is defined twice").at(place).note(format!("it is also at {first}"))
 }
 
 impl Registry {
-    pub fn new(
-        specs: Vec<(Arc<SourceFile>, MetricSpec)>,
-        templates: Arc<Templates>,
-    ) -> Result<Self, Mistakes> {
-        let mut registry = Self { metrics: IndexMap::new(), parts: Vec::new(), templates };
-        let mut mistakes = Mistakes::default();
-        for (file, spec) in specs {
-            mistakes.keep(registry.add(&file, spec));
+    pub fn new(specs: Specs, templates: Arc<Templates>) -> Result<Self, Mistakes> {
+        let (metrics, aliases, parts, dimensions, tables) = Default::default();
+        let (mut registry, mut mistakes) =
+            (Self { metrics, aliases, parts, dimensions, tables, templates }, Mistakes::default());
+        for (file, spec) in &specs.metrics {
+            mistakes.keep(registry.add(file, spec));
+        }
+        for (file, spec) in specs.dimensions {
+            let (key, place) = (spec.key.value.clone(), file.place(&spec.key));
+            let first = mistakes
+                .keep(DimensionEntry::read(spec, &file))
+                .and_then(|entry| registry.dimensions.insert(key.clone(), entry));
+            first.inspect(|first| mistakes.push(twice(&key, &place, &first.place)));
+        }
+        for (file, spec) in specs.tables {
+            let place = file.place(&spec.name);
+            let first = registry.tables.insert(spec.name.value.clone(), TableEntry::read(spec, &file));
+            first.inspect(|first| mistakes.push(twice(&first.name, &place, &first.place)));
         }
         mistakes.check()?;
         let mut resolver = Resolver::for_checking(&registry);
-        for metric in registry.metrics.values() {
-            mistakes.keep(resolver.key(&metric.key));
+        for (metric, (file, spec)) in registry.metrics.values().zip(&specs.metrics) {
+            let Some(node) = mistakes.keep(resolver.key(&metric.key)) else { continue };
+            mistakes.keep(registry.check_refs(metric, spec, file));
+            let is_sum = metric.definition.rule == "sum" && spec.aggregation_rule.is_some();
+            if let Some((formula, place)) =
+                metric.definition.formula.as_ref().filter(|_| is_sum && !resolver.graph.is_linear(node))
+            {
+                let mistake =
+                    problem!("the sum of `{formula}` over the facts is not that formula of their sums")
+                        .at(place);
+                mistakes.push(mistake.help(
+                    "for the first, put it in a source's `expr`; for the second, use the rule `recalculate`",
+                ));
+            }
         }
         mistakes.check()?;
         Ok(registry)
     }
 
-    fn add(&mut self, file: &Arc<SourceFile>, spec: MetricSpec) -> Result<()> {
+    fn add(&mut self, file: &Arc<SourceFile>, spec: &MetricSpec) -> Result<()> {
         let (place, key) = (file.place(&spec.key), spec.key.value.clone());
         let is_word = key.chars().all(|c| c.is_alphanumeric() || c == '_')
             && key.starts_with(|c: char| !c.is_numeric());
@@ -125,18 +106,27 @@ impl Registry {
             return Err(problem!("`{key}` cannot be a key").at(&place).help(help));
         }
         if let Some(first) = self.metrics.get(&key) {
-            return Err(problem!("`{key}` is defined twice")
-                .at(&place)
-                .note(format!("it is also at {}", first.place)));
+            return Err(twice(&key, &place, &first.place));
         }
-        let definition = self.define(file, &spec).map_err(|mistake| mistake.at(&place))?;
-        let format = spec.format.as_ref().map(|format| file.parse(format)).transpose()?;
-        let display_name = spec.display_name.unwrap_or_else(|| key.replace('_', " "));
+        let definition =
+            Definition::read(spec, file, &mut self.parts).map_err(|mistake| mistake.at(&place))?;
+        if let ([source], None) = (&definition.sources[..], &definition.formula)
+            && let Some(alias) = &source.alias
+        {
+            self.aliases
+                .entry(alias.clone())
+                .and_modify(|shared| *shared = None)
+                .or_insert(Some(key.clone()));
+        }
         let metric = Metric {
             key: key.clone(),
-            display_name,
-            description: spec.description,
-            format,
+            display_name: spec.display_name.clone().unwrap_or_else(|| key.replace('_', " ")),
+            description: spec.description.clone(),
+            category: spec.category.clone(),
+            hierarchy_level: spec.hierarchy_level.clone(),
+            format: spec.format.as_ref().map(|format| file.parse(format)).transpose()?,
+            granularities: spec.supported_granularities.clone(),
+            null_value: spec.handle_null.as_ref().and_then(|handle| handle.value()),
             definition,
             place,
         };
@@ -144,38 +134,60 @@ impl Registry {
         Ok(())
     }
 
-    fn define(&mut self, file: &Arc<SourceFile>, spec: &MetricSpec) -> Result<Definition> {
-        const RULES: [&str; 3] = ["sum", "count", "recalculate"];
-        let rule = spec.aggregation_rule.as_ref().map(|rule| (rule.value.to_lowercase(), file.place(rule)));
-        if let Some((rule, place)) = rule.as_ref().filter(|(rule, _)| !RULES.contains(&rule.as_str())) {
-            return Err(problem!("no aggregation rule `{rule}`").at(place).suggest(rule, RULES));
+    /// The other keys that a metric's formula names.
+    fn refs(&self, metric: &Metric) -> Vec<String> {
+        let (definition, mut names) = (&metric.definition, Vec::new());
+        let is_own = |name: &str| {
+            name == metric.key
+                || definition.sources.iter().any(|source| source.alias.as_deref() == Some(name))
+        };
+        if let Some((formula, _)) = &definition.formula {
+            _ = visit_expressions(formula, |expr| {
+                let name = word(expr).filter(|name| !is_own(name) && CellColumn::named(name).is_none());
+                names.extend(name.map(|name| self.aliased(name).unwrap_or(name).to_owned()));
+                ControlFlow::<()>::Continue(())
+            });
         }
-        let rule = rule.as_ref().map(|(rule, _)| rule.as_str());
-        match (spec.sources.as_deref().unwrap_or_default(), &spec.formula, rule) {
-            ([], None, None | Some("recalculate")) => Ok(Definition::ByStage),
-            ([], Some(formula), None | Some("recalculate")) => {
-                let place = file.place(formula);
-                let expr = parse_expression(&formula.value).map_err(|mistake| mistake.at(&place))?;
-                Ok(Definition::Formula(expr.into(), place))
-            }
-            ([source], None, None | Some("sum" | "count")) => {
-                let rule = if rule == Some("count") { Rule::Count } else { Rule::Sum };
-                let (operand, at) = match (&source.column, &source.expr) {
-                    (Some(column), None) => {
-                        (check_name(&column.value).map(|()| Operand::Column(column.value.clone()))?, column)
-                    }
-                    (None, Some(expr)) => (Operand::Expression(expr.value.clone()), expr),
-                    (None, None) if rule == Rule::Count => (Operand::Rows, &source.table),
-                    _ => return Err(problem!("a source needs either a `column` or an `expr`")),
-                };
-                let (metric, table) = (spec.key.value.clone(), source.table.value.clone());
-                self.parts.push(Part { metric, table, rule, operand, place: file.place(at) });
-                Ok(Definition::Aggregate(PartId(self.parts.len() - 1)))
-            }
-            _ => Err(problem!("the definition of `{}` is unclear", spec.key.value).help(
-                "give one source with the rule `sum` or `count`, or a `formula` with the rule `recalculate`",
-            )),
+        names
+    }
+
+    /// `metric_refs` must list what the formula names, and may list what those name in turn.
+    fn check_refs(&self, metric: &Metric, spec: &MetricSpec, file: &Arc<SourceFile>) -> Result<()> {
+        let Some(listed) = &spec.metric_refs else { return Ok(()) };
+        let mut used: IndexSet<String> = self.refs(metric).into_iter().collect();
+        if let Some(missing) =
+            used.iter().find(|&name| listed.value.iter().all(|listed| listed.value != *name))
+        {
+            return Err(problem!(
+                "the formula of `{}` uses `{missing}`, which `metric_refs` lacks",
+                metric.key
+            )
+            .at(&file.place(listed))
+            .help("add it, or remove `metric_refs`: it is inferred"));
         }
+        let mut next = 0;
+        while let Some(name) = used.get_index(next).and_then(|name| self.split(name)) {
+            used.extend(self.refs(name.metric));
+            next += 1;
+        }
+        listed.value.iter().try_for_each(|name| {
+            self.parse_key(&name.value).map_err(|mistake| mistake.at(&file.place(name)))?;
+            if used.contains(&name.value) || metric.definition.enricher.is_some() {
+                return Ok(());
+            }
+            Err(problem!("`{}` does not use `{}`", metric.key, name.value)
+                .at(&file.place(name))
+                .help("remove it from `metric_refs`"))
+        })
+    }
+
+    /// The key that a name in a formula stands for, if it is a source's alias.
+    pub(super) fn aliased(&self, name: &str) -> Option<&str> {
+        self.aliases.get(name).filter(|_| self.split(name).is_none())?.as_deref()
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.metrics.keys().map(String::as_str)
     }
 
     pub fn part(&self, id: PartId) -> &Part {
@@ -224,21 +236,5 @@ impl Registry {
                 .help("rename that metric")),
             None => Ok(suffixed),
         }
-    }
-
-    pub fn describe(&self, key: &str) -> Result<KeyDescription> {
-        let KeyName { metric, suffixes } = self.parse_key(key)?;
-        let (mut title, mut format) = (metric.display_name.clone(), metric.format.clone());
-        for suffix in suffixes {
-            let expansion = suffix.expand(key, &self.templates)?;
-            title = format!("{title}, {}", expansion.meaning.unwrap_or(suffix.name));
-            if let Some(own) = expansion.format {
-                format = Some(
-                    own.parse()
-                        .map_err(|mistake: crate::diagnostic::Diagnostic| mistake.at(&expansion.place))?,
-                );
-            }
-        }
-        Ok(KeyDescription { title, description: metric.description.clone(), format })
     }
 }

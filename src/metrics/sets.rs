@@ -55,6 +55,15 @@ impl CubeList {
         Ok(sets)
     }
 
+    /// One level up: without the last dimension that can be rolled up, or else the grand total.
+    pub fn parent(&self, set: GroupingSet) -> GroupingSet {
+        let coarser = set.kept(self.slots.len()).map(|slot| GroupingSet(set.0 | 1 << slot));
+        coarser
+            .filter(|&coarser| self.check(coarser).is_ok())
+            .last()
+            .unwrap_or(GroupingSet::total(self.slots.len()))
+    }
+
     /// Fails with the reason if the set is not published.
     pub fn check(&self, set: GroupingSet) -> Result<()> {
         for (slot, dimension) in self.slots.iter().enumerate().take(MAX_DIMENSIONS) {

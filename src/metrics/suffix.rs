@@ -73,7 +73,7 @@ impl Suffix {
         let context = context! {
             value => value.clone(), n => self.number, daily,
             at => timed("at"), over => timed("over"), average => timed("average"),
-            total => bare("total"), rank => bare("rank"),
+            total => bare("total"), parent => bare("parent"), rank => bare("rank"),
         };
         let (formula, [meaning, format]) =
             templates.evaluate(&self.template, context, ["meaning", "format"])?;

@@ -1,15 +1,21 @@
 //! The calendar that a set of formulas needs.
 
 use itertools::Itertools;
+use jiff::civil::Date;
 use serde_json::json;
 use tokio_postgres::Client;
+use tokio_postgres::types::Type;
 
-use crate::calendar::{Calendar, DateRange, Period, Span, Step};
-use crate::diagnostic::Result;
+use crate::calendar::{Calendar, Cell, DateRange, Period, Span, Step};
+use crate::diagnostic::{Result, problem};
 use crate::expr::{Graph, Node, NodeId};
+use crate::project::Cube;
 use crate::templates::Templates;
 
-pub struct CalendarQuery {
+const UNITS: [Period; 4] = [Period::Week, Period::Month, Period::Quarter, Period::Year];
+
+pub struct CalendarQuery<'a> {
+    cube: &'a Cube,
     steps: Vec<Step>,
     periods: Vec<Period>,
 }
@@ -23,40 +29,103 @@ pub(super) fn fixed_bounds(range: DateRange) -> String {
     format!("select date '{}', date '{}'", range.first, range.last)
 }
 
-impl CalendarQuery {
-    pub fn new(graph: &Graph, nodes: &[NodeId]) -> Self {
+impl<'a> CalendarQuery<'a> {
+    pub fn new(cube: &'a Cube, graph: &Graph, nodes: &[NodeId]) -> Self {
         let (mut steps, mut periods) = (Vec::new(), Vec::new());
         for &id in nodes {
             match graph[id] {
-                Node::Shift { by, .. } if !steps.contains(&by) => steps.push(by),
-                Node::Window { span: Span::ToDate(period), .. } if !periods.contains(&period) => {
+                Node::Shift { by, .. } => steps.push(by),
+                Node::Window { span: Span::ToDate(period), .. } | Node::Turnover(_, Span::ToDate(period)) => {
                     periods.push(period)
                 }
                 _ => {}
             }
         }
-        Self { steps, periods }
+        Self {
+            cube,
+            steps: steps.into_iter().unique().collect(),
+            periods: periods.into_iter().unique().collect(),
+        }
     }
 
     /// `bounds` selects the first and the last date.
     pub(super) fn sql(&self, bounds: &str, templates: &Templates) -> Result<String> {
-        let steps = self.steps.iter().map(|&step| {
+        let rules = &self.cube.calendar;
+        // Where periods are made of weeks, the same date of another year is not the same place in it.
+        let by_place =
+            |step: &&Step| step.unit > Period::Week && (rules.table.is_some() || rules.grain == Period::Week);
+        let steps = self.steps.iter().map(|step| {
             let interval = match step.unit {
                 Period::Quarter => format!("{} month", 3 * step.count),
                 unit => format!("{} {}", step.count, unit.name()),
             };
-            json!({ "interval": interval, "column": step_column(step) })
+            json!({ "interval": interval, "column": step_column(*step), "count": step.count, "unit": step.unit, "by_place": by_place(&step) })
         });
-        let context = json!({ "bounds": bounds, "steps": steps.collect_vec(), "periods": self.periods });
+        let context = json!({
+            "bounds": bounds,
+            "grain": rules.grain,
+            "facts_grain": self.cube.tables.iter().map(|table| table.granularity).min(),
+            "week_start": rules.week_start as u8 + 1,
+            "fiscal_year_start": rules.fiscal_year_start,
+            "table": rules.table.as_ref().map(ToString::to_string),
+            "units": UNITS,
+            "counted": self.steps.iter().filter(by_place).map(|step| step.unit).unique().collect_vec(),
+            "steps": steps.collect_vec(),
+            "periods": self.periods,
+        });
         templates.render("sql/calendar.sql", context)
     }
 
+    /// It may reach past the range, to the end of the last fact's period.
     pub async fn fetch(&self, client: &Client, range: DateRange, templates: &Templates) -> Result<Calendar> {
+        self.check_table(client, range).await?;
         let rows = client.query_typed(&self.sql(&fixed_bounds(range), templates)?, &[]).await?;
-        let mut columns = (1..).map(|column: usize| rows.iter().map(|row| row.get(column)).collect());
+        let ends = rows.iter().enumerate().filter(|(_, row)| row.get("is_last"));
+        let last = rows.last().expect("a range has a day");
+        let mut columns = (5..).map(|column: usize| {
+            rows.iter().map(|row| row.get::<_, Option<i32>>(column).unwrap_or(-1)).collect()
+        });
         Ok(Calendar {
+            range: DateRange { first: range.first, last: last.get("date") },
+            cells: ends.map(|(last_day, row)| Cell { date: row.get("period"), last_day }).collect(),
+            ends_whole: last.get("is_whole"),
             steps: self.steps.iter().copied().zip(&mut columns).collect(),
             period_starts: self.periods.iter().copied().zip(&mut columns).collect(),
         })
+    }
+
+    /// Each day from the start of the first year must be there once, in periods that follow one another.
+    async fn check_table(&self, client: &Client, range: DateRange) -> Result<()> {
+        let Some(table) = &self.cube.calendar.table else { return Ok(()) };
+        let (name, place) = (table.plain(), self.cube.place.find("calendar"));
+        let follows = UNITS.iter().map(|unit| {
+            format!("({0}_start::date = date::date or {0}_start::date = coalesce(lag({0}_start::date) over (order by date), least({0}_start::date, date::date)))", unit.name())
+        });
+        let sql = format!(
+            "with days as (select date::date as date, year_start::date as year_start, {} as is_sound from {table})
+             select first + day, count(date) from (select least($1, min(year_start)) from days where date = $1) as bounds (first)
+             cross join generate_series(0, $2 - first) as day left join days on date = first + day
+             group by 1 having count(date) <> 1 or bool_or(is_sound is not true) order by 1 limit 1",
+            follows.format(" and ")
+        );
+        let columns =
+            "it needs the columns `date`, `week_start`, `month_start`, `quarter_start` and `year_start`";
+        let found =
+            client.query_typed_opt(&sql, &[(&range.first, Type::DATE), (&range.last, Type::DATE)]).await;
+        let Some(row) = found.map_err(|error| {
+            crate::db::describe(&error).at(&place).note(format!("in the calendar {name}")).help(columns)
+        })?
+        else {
+            return Ok(());
+        };
+        let (date, rows): (Date, i64) = (row.get(0), row.get(1));
+        let mistake = match rows {
+            0 => problem!("the calendar {name} lacks {date}")
+                .help(format!("extend it to whole years that cover {range}")),
+            1 => problem!("the calendar {name} is wrong on {date}")
+                .help("each `…_start` must be that day, or the same as on the day before"),
+            _ => problem!("the calendar {name} has {rows} rows for {date}").help("keep one row for each day"),
+        };
+        Err(mistake.at(&place))
     }
 }

@@ -1,18 +1,18 @@
 //! A whole stage as one query.
 
 use itertools::Itertools;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::calendar::fixed_bounds;
-use super::printer::Printer;
+use super::printer::{Printer, turnover_column};
 use super::{CalendarQuery, FactsQuery};
-use crate::calendar::DateRange;
+use crate::calendar::{DateRange, Period, Span};
 use crate::db::session_settings;
 use crate::diagnostic::Result;
-use crate::expr::{CellColumn, Node, Precision};
-use crate::metrics::GroupingSet;
+use crate::expr::{CellColumn, Node, NodeId, Precision};
 use crate::metrics::address::{dim_key, sentinel};
-use crate::project::{Key, Project, Stage};
+use crate::metrics::{GroupingSet, Rule};
+use crate::project::{Cube, Key, Project, Stage, StoredAs};
 use crate::templates::Templates;
 
 pub struct StageQuery<'a> {
@@ -22,16 +22,44 @@ pub struct StageQuery<'a> {
     pub sets: &'a [GroupingSet],
 }
 
+/// The days of a cube, as SQL.
+struct Extent {
+    /// Selects the first and the last.
+    bounds: String,
+    /// The first and the last of each table.
+    coverage: Vec<[String; 2]>,
+}
+
 /// The stage's long table, straight from the facts, as a script that runs in psql.
 pub fn compile(stage: &Stage, project: &Project) -> Result<String> {
     let (cube, templates) = (&stage.cube, &project.templates);
-    let facts = FactsQuery::new(cube, cube.through);
-    let facts = if cube.through.is_none() { facts.up_to_today() } else { facts }.sql(templates)?;
+    let facts = FactsQuery {
+        cube,
+        through: cube.through,
+        up_to_today: cube.through.is_none(),
+        ungrouped: Vec::new(),
+    };
     let [first, last] = [(cube.start, "min(date)"), (cube.through, "max(date)")]
         .map(|(date, found)| date.map_or_else(|| found.to_owned(), |date| format!("date '{date}'")));
-    let bounds = format!("select {first}, {last} from facts having count(*) > 0");
-    let query = StageQuery { stage, facts: &facts, sets: &cube.list.sets()? };
-    let sql = query.render(&stage.keys, None, &bounds, templates)?;
+    // The table that begins first also covers the days from `start`, and likewise at the end.
+    let coverage = cube
+        .streams
+        .iter()
+        .enumerate()
+        .filter(|(_, stream)| stream.has_facts)
+        .sorted_by_key(|(_, stream)| stream.table);
+    let coverage = coverage.map(|(stream, _)| {
+        [("min", "-infinity"), ("max", "infinity")].map(|(edge, beyond)| {
+            let own = format!("{edge}(date) filter (where stream = {stream})");
+            format!("(select case when {own} = {edge}(date) then '{beyond}' else {own} end from facts where facts > 0)")
+        })
+    });
+    let extent = Extent {
+        bounds: format!("select {first}, {last} from facts where facts > 0 having count(*) > 0"),
+        coverage: coverage.collect(),
+    };
+    let query = StageQuery { stage, facts: &facts.sql(templates)?, sets: &cube.list.sets()? };
+    let sql = query.render(&stage.keys, None, &extent, templates)?;
     Ok(format!("{}\n{};\n", session_settings(&project.settings.timezone), sql.trim_end()))
 }
 
@@ -42,23 +70,39 @@ pub fn fingerprint(stage: &Stage, project: &Project) -> Result<String> {
 }
 
 impl StageQuery<'_> {
-    /// The stage's own keys at these scales: a row for each series and day, in that order.
-    pub fn wide(&self, range: DateRange, scales: &[u32], templates: &Templates) -> Result<String> {
-        self.render(self.stage.own_keys(), Some(scales), &fixed_bounds(range), templates)
+    /// The stage's own keys at these scales: a row for each series and period, in that order.
+    pub fn wide(
+        &self,
+        range: DateRange,
+        coverage: &[DateRange],
+        scales: &[u32],
+        templates: &Templates,
+    ) -> Result<String> {
+        let coverage = coverage
+            .iter()
+            .map(|days| [days.first, days.last].map(|date| format!("date '{date}'")))
+            .collect();
+        self.render(
+            self.stage.own_keys(),
+            Some(scales),
+            &Extent { bounds: fixed_bounds(range), coverage },
+            templates,
+        )
     }
 
     fn render(
         &self,
         keys: &[Key],
         scales: Option<&[u32]>,
-        bounds: &str,
+        extent: &Extent,
         templates: &Templates,
     ) -> Result<String> {
         let (graph, cube) = (&self.stage.graph, &self.stage.cube);
         let (dimensions, roots) = (cube.list.names(), keys.iter().map(|key| key.node).collect_vec());
         let nodes = graph.reach(roots.clone());
         let total = GroupingSet::total(dimensions.len());
-        let needs_total = nodes.iter().any(|&id| matches!(graph[id], Node::Total(_)));
+        let needs_parents = nodes.iter().any(|&id| matches!(graph[id], Node::Parent(_)));
+        let needs_total = needs_parents || nodes.iter().any(|&id| matches!(graph[id], Node::Total(_)));
         let hidden_set = Some(total).filter(|total| needs_total && !self.sets.contains(total));
         let sets = self.sets.iter().chain(&hidden_set).collect_vec();
 
@@ -71,12 +115,21 @@ impl StageQuery<'_> {
             (true, bit) => format!("{bit} * grouping(m{})", slot + 1),
             (false, bit) => bit.to_string(),
         });
+        let grouping_set = bits.reduce(|sum, bit| format!("{sum} + {bit}")).unwrap_or_else(|| "0".to_owned());
         let list = |set: &&GroupingSet| {
             format!("({})", set.kept(dimensions.len()).map(|slot| format!("m{}", slot + 1)).format(", "))
         };
-        let parts = (1..=cube.parts.len()).map(
-            |part| json!({ "roll_up": format!("sum(p{part})"), "dense": format!("coalesce(p{part}, 0)") }),
-        );
+        let lacking = cube
+            .streams
+            .iter()
+            .map(|stream| cube.tables[stream.table].lacks().0)
+            .enumerate()
+            .filter(|(_, lacks)| *lacks != 0);
+        let lacking = lacking
+            .map(|(stream, lacks)| format!("(stream <> {stream} or ({grouping_set}) & {lacks} = {lacks})"));
+        let coverage = cube.tables.iter().zip(&extent.coverage).filter(|_| cube.frame().has_gaps);
+        let coverage = coverage
+            .map(|(table, [first, last])| json!({ "first": first, "last": last, "lacks": table.lacks() }));
         let address_columns = nodes.iter().filter_map(|&id| match graph[id] {
             Node::Column(CellColumn::Date | CellColumn::DimKey) => None,
             Node::Column(column) => Some(column.name()),
@@ -95,13 +148,19 @@ impl StageQuery<'_> {
         });
         let context = json!({
             "facts": self.facts,
-            "calendar": CalendarQuery::new(graph, &nodes).sql(bounds, templates)?,
+            "calendar": CalendarQuery::new(cube, graph, &nodes).sql(&extent.bounds, templates)?,
+            "is_daily": cube.calendar.grain == Period::Day,
             "dim_key": dim_key(&dimensions),
             "slots": slots.collect_vec(),
-            "grouping_set": bits.reduce(|sum, bit| format!("{sum} + {bit}")).unwrap_or_else(|| "0".to_owned()),
+            "grouping_set": grouping_set,
             "sets": sets.iter().map(list).collect_vec(),
+            "parent_sets": sets.iter().filter(|_| needs_parents).map(|&&set| (set, cube.list.parent(set))).collect_vec(),
             "hidden_set": hidden_set,
-            "parts": parts.collect_vec(),
+            "fact_streams": cube.streams.iter().positions(|stream| stream.has_facts).collect_vec(),
+            "lacking": lacking.collect_vec(),
+            "coverage": coverage.collect_vec(),
+            "parts": parts(cube),
+            "turnovers": nodes.iter().filter_map(|&id| self.turnover(id)).collect_vec(),
             "address_columns": address_columns.collect_vec(),
             "layers": printer.layers(),
             "keys": keys.collect_vec(),
@@ -109,4 +168,33 @@ impl StageQuery<'_> {
         });
         templates.render("sql/cube.sql", context)
     }
+
+    fn turnover(&self, id: NodeId) -> Option<Value> {
+        let (Node::Turnover(part, span), cube) = (&self.stage.graph[id], &self.stage.cube) else {
+            return None;
+        };
+        let expiry = match span {
+            Span::Days(days) => format!("date + {days}"),
+            Span::ToDate(period) => format!("max(date) over (partition by {}_start) + 1", period.name()),
+            Span::All => "null::date".to_owned(),
+        };
+        let (position, lacks) = (cube.position(*part), cube.tables[cube.table(*part)].lacks());
+        Some(
+            json!({ "column": turnover_column(position, *span), "ids": format!("p{}", position + 1), "expiry": expiry, "lacks": lacks }),
+        )
+    }
+}
+
+/// How each part that is a number rolls up, and what it is on a day without facts.
+fn parts(cube: &Cube) -> Vec<Value> {
+    let part = |(stored, column): (&StoredAs, String)| {
+        let (function, dense) = match stored.part.rule {
+            Rule::Distinct => return None,
+            Rule::Min => ("min", column.clone()),
+            Rule::Max => ("max", column.clone()),
+            _ => ("sum", format!("coalesce({column}, 0)")),
+        };
+        Some(json!({ "roll_up": format!("{function}({column})"), "dense": dense, "column": column }))
+    };
+    cube.parts.iter().zip((1..).map(|number| format!("p{number}"))).filter_map(part).collect()
 }

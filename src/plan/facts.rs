@@ -1,93 +1,147 @@
-//! The one query that reads a table of facts.
+//! The one query that reads the tables of facts.
 
 use itertools::Itertools;
 use jiff::civil::Date;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::db::{identifier, literal};
 use crate::diagnostic::Result;
-use crate::metrics::{Filter, Operand, Part, Rule};
-use crate::project::Cube;
+use crate::metrics::{Filter, MemberSql, Operand, Part, Rule};
+use crate::project::{Cube, FactTable, Shape, Stream};
 use crate::templates::Templates;
 
+#[derive(Clone)]
 pub struct FactsQuery<'a> {
     pub cube: &'a Cube,
-    pub conditions: Vec<String>,
-    /// If not, there is a row for each fact.
-    pub is_grouped: bool,
+    pub through: Option<Date>,
+    /// Whether the query itself leaves out the facts dated after today.
+    pub up_to_today: bool,
+    /// The positions of the tables whose facts are sent one by one, not grouped.
+    pub ungrouped: Vec<usize>,
 }
 
-impl<'a> FactsQuery<'a> {
+impl FactsQuery<'_> {
     /// The facts that pass the cube list's filters, and are not dated outside the range.
     ///
     /// NULL and infinite dates stay in, so that whoever reads the result can refuse them.
-    pub fn new(cube: &'a Cube, through: Option<Date>) -> Self {
-        let day = day(cube);
-        let bounds = [("<", cube.start), (">", through)].into_iter().filter_map(|(beyond, date)| {
+    pub fn conditions(&self, table: &FactTable, start: Option<Date>) -> Vec<String> {
+        let day = day(table);
+        let bounds = [("<", start), (">", self.through)].into_iter().filter_map(|(beyond, date)| {
             Some(format!("({day} {beyond} date '{}' and isfinite({day})) is not true", date?))
         });
-        Self {
-            cube,
-            conditions: cube.list.filters.iter().map(condition).chain(bounds).collect(),
-            is_grouped: true,
-        }
+        let filters = self
+            .cube
+            .list
+            .filters
+            .iter()
+            .zip(&table.filtered)
+            .map(|(filter, member)| condition(filter, member));
+        filters.chain(bounds).chain(self.up_to_today.then(|| format!("{day} <= current_date"))).collect()
     }
 
-    pub fn up_to_today(mut self) -> Self {
-        self.conditions.push(format!("{} <= current_date", day(self.cube)));
-        self
-    }
-
-    /// Its columns are the date, the members, the parts and the number of facts.
+    /// Its columns are the date, the stream, the members, the parts and the number of facts.
     pub fn sql(&self, templates: &Templates) -> Result<String> {
-        let part_sql = if self.is_grouped { aggregate_sql } else { single_sql };
-        let context = json!({
-            "is_grouped": self.is_grouped,
-            "table": self.cube.facts.to_string(),
-            "date_column": self.cube.date_column,
-            "dimensions": self.cube.list.slots.iter().map(|slot| &slot.column).collect_vec(),
-            "parts": self.cube.parts.iter().map(|(_, part)| part_sql(part)).collect_vec(),
-            "conditions": self.conditions,
+        let streams = self.cube.streams.iter().enumerate().map(|(index, stream)| self.stream(index, stream));
+        templates
+            .render("sql/facts.sql", json!({ "streams": streams.collect_vec(), "start": self.cube.start }))
+    }
+
+    fn stream(&self, index: usize, stream: &Stream) -> Value {
+        let (cube, table) = (self.cube, &self.cube.tables[stream.table]);
+        let is_grouped = stream.shape == Shape::Aggregates && !self.ungrouped.contains(&stream.table);
+        let parts = cube.parts.iter().map(|stored| match (stored.stream == index, stored.part.rule) {
+            (false, Rule::Distinct) => "null::text".to_owned(),
+            (false, _) => "null::numeric".to_owned(),
+            (true, _) if stream.shape == Shape::Changes => "sum(change)".to_owned(),
+            (true, _) if is_grouped => aggregate_sql(&stored.part),
+            (true, _) => single_sql(&stored.part),
         });
-        templates.render("sql/facts.sql", context)
+        let balance = cube
+            .parts
+            .iter()
+            .find(|stored| stored.stream == index && stream.shape == Shape::Changes)
+            .map(|stored| &stored.part);
+        // A level that was reported before the start still holds there.
+        let mut conditions = self.conditions(table, cube.start.filter(|_| balance.is_none()));
+        conditions.extend(balance.map(|part| format!("{} is not null", value_sql(part))));
+        let entity = |part: &Part| {
+            format!(
+                "array[{}]::text[]",
+                part.entity.iter().map(|name| identifier(name) + "::text").format(", ")
+            )
+        };
+        json!({
+            "table": table.relation.to_string(),
+            "day": day(table),
+            "members": table.members.iter().map(|member| member.as_ref().map_or("null", |member| &member.sql)).collect_vec(),
+            "parts": parts.collect_vec(),
+            "is_grouped": is_grouped,
+            "conditions": conditions,
+            "balance": balance.map(|part| json!({ "entity": entity(part), "level": format!("coalesce({}, 0)", aggregate_sql(part)) })),
+        })
     }
 }
 
-fn day(cube: &Cube) -> String {
-    format!("{}::date", identifier(&cube.date_column))
+fn day(table: &FactTable) -> String {
+    format!("{}::date", identifier(&table.date_column.0))
 }
 
-fn condition(filter: &Filter) -> String {
-    let column = identifier(&filter.column);
+fn condition(filter: &Filter, MemberSql { sql, .. }: &MemberSql) -> String {
     let listed = filter.members.iter().flatten().map(|member| literal(member)).join(", ");
-    let null_is_listed = filter.members.contains(&None);
-    let is_listed = format!("coalesce({column}::text = any(array[{listed}]::text[]), false)");
-    let is_listed = if null_is_listed { format!("({is_listed} or {column} is null)") } else { is_listed };
+    let is_listed = format!(
+        "coalesce({sql}::text = any(array[{listed}]::text[]), {})",
+        if filter.members.contains(&None) { "true" } else { "false" }
+    );
+    // `any` of an empty list is false even for NULL.
+    let is_listed = if listed.is_empty() { format!("({sql} is null)") } else { is_listed };
     if filter.keep { is_listed } else { format!("not {is_listed}") }
+}
+
+/// A user's SQL as one term. The line break ends a comment.
+pub fn enclosed(sql: &str) -> String {
+    if sql.contains("--") { format!("({sql}\n)") } else { format!("({sql})") }
+}
+
+/// The fact's own value.
+pub fn raw_sql(part: &Part) -> String {
+    match &part.operand {
+        Operand::Rows => "1".to_owned(),
+        Operand::Column(column) => identifier(column),
+        Operand::Expression(text) => enclosed(text),
+    }
+}
+
+fn value_sql(part: &Part) -> String {
+    match &part.null_fact {
+        Some(stand_in) => format!("coalesce({}::numeric, {})", raw_sql(part), stand_in.to_plain_string()),
+        None => raw_sql(part),
+    }
 }
 
 /// What a part takes from each fact.
 pub fn operand_sql(part: &Part) -> String {
-    match &part.operand {
-        Operand::Rows => "1".to_owned(),
-        Operand::Column(column) => identifier(column),
-        // The line break ends a comment.
-        Operand::Expression(text) if text.contains("--") => format!("({text}\n)"),
-        Operand::Expression(text) => format!("({text})"),
+    match &part.filter {
+        Some(filter) => format!("(case when {} then {} end)", enclosed(filter), value_sql(part)),
+        None => value_sql(part),
     }
 }
 
-pub fn aggregate_sql(part: &Part) -> String {
+fn aggregate_sql(part: &Part) -> String {
+    let operand = operand_sql(part);
     match part.rule {
-        Rule::Sum => format!("sum({}::numeric)", operand_sql(part)),
-        Rule::Count => format!("count({})::numeric", operand_sql(part)),
+        Rule::Count => format!("count({operand})::numeric"),
+        // NaN is larger than any number, and must not hide behind a smaller one.
+        Rule::Min => format!("min({operand}::numeric) + 0 * max({operand}::numeric)"),
+        Rule::Max => format!("max({operand}::numeric) + 0 * min({operand}::numeric)"),
+        _ => format!("sum({operand}::numeric)"),
     }
 }
 
 /// The aggregate of one fact.
-fn single_sql(part: &Part) -> String {
+pub fn single_sql(part: &Part) -> String {
     match part.rule {
-        Rule::Sum => format!("{}::numeric", operand_sql(part)),
         Rule::Count => format!("num_nonnulls({})::numeric", operand_sql(part)),
+        Rule::Distinct => format!("{}::text collate \"C\"", operand_sql(part)),
+        _ => format!("{}::numeric", operand_sql(part)),
     }
 }

@@ -7,4 +7,4 @@ mod printer;
 
 pub use calendar::CalendarQuery;
 pub use cube::{StageQuery, compile, fingerprint};
-pub use facts::{FactsQuery, aggregate_sql, operand_sql};
+pub use facts::{FactsQuery, enclosed, operand_sql, raw_sql, single_sql};

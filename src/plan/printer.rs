@@ -24,6 +24,16 @@ pub struct Layer {
     columns: Vec<String>,
     /// Without a fence, the planner would copy a formula to each place that uses it.
     is_fenced: bool,
+    /// Columns that are read from the parent series, through a join.
+    of_parent: Vec<String>,
+}
+
+pub fn turnover_column(position: usize, span: Span) -> String {
+    match span {
+        Span::Days(days) => format!("p{}_in_{days}_days", position + 1),
+        Span::ToDate(period) => format!("p{}_in_{}", position + 1, period.name()),
+        Span::All => format!("p{}_ever", position + 1),
+    }
 }
 
 pub struct Printer<'a> {
@@ -60,13 +70,17 @@ impl<'a> Printer<'a> {
             let node = &graph[id];
             let mut depth = node.operands().iter().map(|operand| depths[operand]).max().unwrap_or(0);
             let mut text = printer.print(node);
-            let is_window = !matches!(node, Node::Apply(..) | Node::Sql { windowed: false, .. })
-                && (!node.operands().is_empty() || matches!(node, Node::Sql { .. }));
+            let is_window =
+                !matches!(node, Node::Apply(..) | Node::Measure { .. } | Node::Sql { windowed: false, .. })
+                    && (!node.operands().is_empty() || matches!(node, Node::Sql { .. }));
             if is_window || uses[&id] > 1 && !node.operands().is_empty() {
                 (depth, named) = (depth + 1, named + 1);
                 printer.layers.resize_with(printer.layers.len().max(depth), Layer::default);
-                printer.layers[depth - 1].columns.push(format!("{text} as v{named}"));
-                printer.layers[depth - 1].is_fenced |= !is_window;
+                let layer = &mut printer.layers[depth - 1];
+                let columns =
+                    if matches!(node, Node::Parent(_)) { &mut layer.of_parent } else { &mut layer.columns };
+                columns.push(format!("{text} as v{named}"));
+                layer.is_fenced |= !is_window;
                 text = format!("v{named}");
             }
             depths.insert(id, depth);
@@ -109,6 +123,11 @@ impl<'a> Printer<'a> {
             Node::Null => "null".to_owned(),
             Node::Number(number) => format!("{}::numeric", number.to_plain_string()),
             Node::Part(part) => format!("p{}", self.cube.position(*part) + 1),
+            Node::Turnover(part, span) => turnover_column(self.cube.position(*part), *span),
+            Node::Covered(part) => format!("covered{}", self.cube.table(*part) + 1),
+            Node::Measure { of, .. } => self.texts[of].clone(),
+            Node::Parent(of) => self.numeric(*of),
+            Node::Column(CellColumn::Date) => "period".to_owned(),
             Node::Column(CellColumn::DimKey) => {
                 format!("{}::text", literal(&dim_key(&self.cube.list.names())))
             }
@@ -166,6 +185,7 @@ impl<'a> Printer<'a> {
             Span::Days(days) => {
                 format!("over (partition by series order by day rows {} preceding)", days - 1)
             }
+            Span::All => "over (partition by series order by day rows unbounded preceding)".to_owned(),
             Span::ToDate(period) => {
                 format!(
                     "over (partition by series, {}_start order by day rows unbounded preceding)",
@@ -176,6 +196,7 @@ impl<'a> Printer<'a> {
         match fold {
             Fold::Sum => format!("sum({of}) {over}"),
             Fold::Count => format!("count({of}) {over}::numeric"),
+            Fold::First => format!("first_value({of}) {over}"),
             Fold::Min => format!("min({of}) {over}"),
             Fold::Max => format!("max({of}) {over}"),
             Fold::Variance => {

@@ -10,6 +10,7 @@ use super::dbt::{DbtConfig, unsupported};
 use super::gate::Age;
 use super::hook::{Hook, hooks};
 use super::{Materialization, Severity};
+use crate::calendar::{Month, Period, Weekday};
 use crate::diagnostic::{Place, Result, problem};
 
 /// Settings as they were written in one place.
@@ -30,10 +31,15 @@ pub struct Config {
     pub column_types: IndexMap<String, String>,
     /// Of a test.
     pub severity: Option<Severity>,
-    /// Of a cube's first stage: its cube list and its range.
+    /// Of a cube's first stage: its cube list, its range and its calendar.
     pub dimensions: Option<String>,
     pub start: Option<Date>,
     pub through: Option<Date>,
+    pub granularity: Option<Period>,
+    pub week_start: Option<Weekday>,
+    pub fiscal_year_start: Option<Month>,
+    /// The name of a model, a seed or a source.
+    pub calendar: Option<String>,
     /// Of an incremental model. Names or expressions, as in SQL.
     pub unique_key: Vec<String>,
     pub incremental_strategy: Option<Strategy>,
@@ -94,6 +100,10 @@ pub const KEYS: &[&str] = &[
     "dimensions",
     "start",
     "through",
+    "granularity",
+    "week_start",
+    "fiscal_year_start",
+    "calendar",
     "unique_key",
     "incremental_strategy",
     "on_schema_change",
@@ -117,6 +127,20 @@ impl Config {
             }
         }
         Ok(config)
+    }
+
+    /// A setting that only a cube's first stage can have.
+    pub fn cube_setting(&self) -> Option<&'static str> {
+        let settings = [
+            ("dimensions", self.dimensions.is_some()),
+            ("start", self.start.is_some()),
+            ("through", self.through.is_some()),
+            ("granularity", self.granularity.is_some()),
+            ("week_start", self.week_start.is_some()),
+            ("fiscal_year_start", self.fiscal_year_start.is_some()),
+            ("calendar", self.calendar.is_some()),
+        ];
+        settings.into_iter().find(|(_, is_set)| *is_set).map(|(name, _)| name)
     }
 
     fn set(&mut self, key: &str, value: &Value, place: &Place) -> Result<()> {
@@ -147,6 +171,10 @@ impl Config {
             "dimensions" => self.dimensions = read(key, value)?,
             "start" => self.start = read(key, value)?,
             "through" => self.through = read(key, value)?,
+            "granularity" => self.granularity = read(key, value)?,
+            "week_start" => self.week_start = read(key, value)?,
+            "fiscal_year_start" => self.fiscal_year_start = read(key, value)?,
+            "calendar" => self.calendar = read(key, value)?,
             "unique_key" => {
                 self.unique_key = read::<Option<_>>(key, value)?.map(OneOrMany::into_vec).unwrap_or_default()
             }

@@ -1,6 +1,7 @@
 //! A project on disk, compiled into a DAG of nodes. Nothing here needs a database.
 
 mod config;
+mod cube;
 mod dag;
 mod dbt;
 mod gate;
@@ -20,6 +21,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use config::{Index, SchemaChange, Strategy};
+pub use cube::{Cube, FactTable, Shape, StoredAs, Stream};
 pub use dag::Dag;
 pub use dbt::Quoting;
 pub use gate::{Check, Contract, Gate, Severity};
@@ -29,7 +31,7 @@ pub use node::{Kind, Materialization, Node, NodeId};
 pub use select::Selection;
 pub use settings::{DatabaseChoice, Overrides, Settings};
 pub use slice::Slice;
-pub use stage::{Cube, Key, Stage};
+pub use stage::{Key, Stage};
 
 use crate::db::PlacedSql;
 use crate::diagnostic::{Context, Mistakes, Result, SourceFile};

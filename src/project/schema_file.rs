@@ -9,7 +9,7 @@ use super::gate::GateSpec;
 use super::slice::SliceSpec;
 use crate::diagnostic::Data;
 use crate::diagnostic::yaml::{Named, Spanned};
-use crate::metrics::MetricSpec;
+use crate::metrics::spec::{DimensionSpec, MetricSpec, TableSpec};
 
 /// Read, so that it is allowed, but it changes no table.
 type Inert = Option<IgnoredAny>;
@@ -20,6 +20,8 @@ type Refused = Option<Spanned<IgnoredAny>>;
 #[serde(default, deny_unknown_fields)]
 pub struct SchemaFile {
     pub metrics: Vec<MetricSpec>,
+    pub dimensions: Vec<DimensionSpec>,
+    pub tables: Vec<TableSpec>,
     pub sources: Vec<SourceSpec>,
     pub models: Vec<Entry>,
     pub seeds: Vec<Entry>,

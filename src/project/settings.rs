@@ -11,6 +11,7 @@ use super::config::OneOrMany;
 use super::dbt::{self, Dbt, Profile};
 use super::gate::Age;
 use super::hook::{Hook, HookSpec, hooks};
+use crate::calendar::{Month, Weekday};
 use crate::db::check_name;
 use crate::diagnostic::yaml::{self, Spanned};
 use crate::diagnostic::{Context, Result, SourceFile, problem};
@@ -27,6 +28,8 @@ struct SettingsFile {
     database: Option<DatabaseChoice>,
     schema: Option<String>,
     timezone: Option<Spanned<String>>,
+    week_start: Option<Weekday>,
+    fiscal_year_start: Option<Month>,
     max_rows: Option<u64>,
     threads: Option<usize>,
     timeout: Option<Spanned<String>>,
@@ -80,6 +83,8 @@ pub struct Settings {
     pub database: DatabaseChoice,
     pub schema: String,
     pub timezone: String,
+    pub week_start: Weekday,
+    pub fiscal_year_start: Month,
     /// A cube that is estimated to have more rows is refused.
     pub max_rows: u64,
     /// How many nodes are built at once.
@@ -164,6 +169,8 @@ impl Settings {
             database: file.database.unwrap_or(usual_database),
             schema,
             timezone,
+            week_start: file.week_start.unwrap_or_default(),
+            fiscal_year_start: file.fiscal_year_start.unwrap_or(Month(1)),
             max_rows: file.max_rows.unwrap_or(DEFAULT_MAX_ROWS),
             threads,
             timeout: file.timeout.map(|timeout| source.parse(&timeout)).transpose()?,

@@ -3,33 +3,16 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use jiff::civil::Date;
 use sqlparser::ast::{Expr, GroupByExpr, SelectItem, SetExpr, Spanned, Statement};
 use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::parser::Parser;
 
-use super::Node;
-use super::config::Config;
-use super::jinja::{CELLS, CUBE, CubeCall};
-use crate::db::check_name;
-use crate::db::{PlacedSql, Relation};
+use super::Cube;
+use super::jinja::{CELLS, CUBE};
+use crate::db::PlacedSql;
 use crate::diagnostic::{Diagnostic, Mistakes, Place, Result, problem};
 use crate::expr::{self, CellColumn, Graph, NodeId, PartId, word};
-use crate::metrics::{CubeList, Part, Registry, Resolver};
-
-/// What all the stages on one first stage have in common.
-pub struct Cube {
-    /// The name of the first stage.
-    pub name: String,
-    pub list: CubeList,
-    pub facts: Relation,
-    pub date_column: String,
-    /// What the first stage stores of the facts, and all that later stages can draw on.
-    pub parts: Vec<(PartId, Part)>,
-    pub start: Option<Date>,
-    pub through: Option<Date>,
-    pub place: Place,
-}
+use crate::metrics::{Registry, Resolver};
 
 pub struct Stage {
     pub name: String,
@@ -50,22 +33,11 @@ pub struct Key {
     pub is_base: bool,
 }
 
-impl Cube {
-    /// The position of a part among those stored.
-    pub fn position(&self, part: PartId) -> usize {
-        self.parts
-            .iter()
-            .position(|(id, _)| *id == part)
-            .expect("stages are checked against the stored parts")
-    }
-}
-
 impl Stage {
     pub(super) fn first(
-        name: &str,
         sql: &PlacedSql,
-        call: &CubeCall,
-        (facts, list, config): (&Node, CubeList, &Config),
+        metrics: &[String],
+        cube: Cube,
         registry: &Registry,
     ) -> Result<Self, Mistakes> {
         let place = sql.place.clone();
@@ -81,49 +53,15 @@ impl Stage {
                 .help("filter and join in the model of the facts, and add keys in a later stage")
                 .into());
         }
-        if let Some((start, through)) =
-            config.start.zip(config.through).filter(|(start, through)| start > through)
-        {
-            return Err(problem!("`start` is {start}, after `through`, {through}")
-                .at(&place.find("start"))
-                .into());
-        }
-        let (mut resolver, mut keys) =
-            (Resolver::new(registry, Graph::default(), HashMap::new()), Vec::new());
-        let mut mistakes = Mistakes::default();
-        for key in &call.metrics {
+        let mut resolver = Resolver::new(registry, cube.frame(), Graph::default(), HashMap::new());
+        let (mut keys, mut mistakes) = (Vec::new(), Mistakes::default());
+        for key in metrics {
             let added = resolver.key(key).and_then(|node| add_key(&mut keys, key, node, registry));
             mistakes.keep(added.map_err(|mistake| mistake.at(&place.find(key))));
         }
-        let parts = resolver.graph.parts(keys.iter().map(|key| key.node));
-        let parts: Vec<_> = parts.into_iter().map(|id| (id, registry.part(id).clone())).collect();
-        for (_, part) in
-            parts.iter().filter(|(_, part)| part.table != facts.name && part.table != facts.relation.name)
-        {
-            let mistake = problem!(
-                "`{}` comes from `{}`, but `{name}` cubes `{}`",
-                part.metric,
-                part.table,
-                facts.name
-            );
-            mistakes.push(
-                mistake.at(&part.place).help("correct the metric's `table`, or cube it in another model"),
-            );
-        }
-        mistakes.keep(check_name(&call.date).map_err(|mistake| mistake.at(&place.find(&call.date))));
         mistakes.check()?;
-        let cube = Cube {
-            name: name.to_owned(),
-            list,
-            facts: facts.relation.clone(),
-            date_column: call.date.clone(),
-            parts,
-            start: config.start,
-            through: config.through,
-            place: place.clone(),
-        };
         let Resolver { graph, known, .. } = resolver;
-        Ok(Self { name: name.to_owned(), cube: Arc::new(cube), parent: None, graph, keys, place, known })
+        Ok(Self { name: cube.name.clone(), cube: Arc::new(cube), parent: None, graph, keys, place, known })
     }
 
     pub(super) fn later(
@@ -132,7 +70,8 @@ impl Stage {
         parent: &Arc<Self>,
         registry: &Registry,
     ) -> Result<Self, Mistakes> {
-        let mut resolver = Resolver::new(registry, parent.graph.clone(), parent.known.clone());
+        let mut resolver =
+            Resolver::new(registry, parent.cube.frame(), parent.graph.clone(), parent.known.clone());
         let (mut keys, mut mistakes) = (parent.keys.clone(), Mistakes::default());
         for item in select_list(sql)? {
             let start = item.span().start;
@@ -168,7 +107,8 @@ impl Stage {
     }
 
     fn check_parts(&self, key: &str, parts: &[PartId], registry: &Registry) -> Result<()> {
-        let Some(&missing) = parts.iter().find(|&part| self.cube.parts.iter().all(|(id, _)| id != part))
+        let Some(&missing) =
+            parts.iter().find(|&part| self.cube.parts.iter().all(|stored| stored.id != *part))
         else {
             return Ok(());
         };

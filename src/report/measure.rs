@@ -8,7 +8,7 @@ use jiff::civil::Date;
 
 use super::fetch::History;
 use crate::calendar::DateRange;
-use crate::expr::{Fold, Graph, Node, NodeId, Op, Rounding};
+use crate::expr::{Accumulation, Fold, Graph, Node, NodeId, Op, Rounding};
 use crate::metrics::GroupingSet;
 use crate::project::Stage;
 
@@ -190,7 +190,8 @@ fn classify(graph: &Graph, roots: impl IntoIterator<Item = NodeId>) -> HashMap<N
             _ => sums.min(OverSeries),
         };
         let sums = match (node, &operands[..]) {
-            (Node::Part(_), _) => OverSeriesAndDays,
+            (Node::Part(_) | Node::Measure { accumulation: Accumulation::Flow, .. }, _) => OverSeriesAndDays,
+            (Node::Measure { accumulation: Accumulation::Level, .. }, _) => OverSeries,
             (Node::Null | Node::Number(_) | Node::Total(_), _) => Common,
             (Node::Apply(..), all) if all.iter().all(|&sums| sums == Common) => Common,
             (Node::Apply(Op::Add | Op::Subtract, _), &[a, b]) if a.add_up() && b.add_up() => a.min(b),

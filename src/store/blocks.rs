@@ -10,8 +10,8 @@ use itertools::Itertools;
 use tokio_postgres::types::Type;
 
 use super::layout::Series;
-use super::{Build, StoredKey};
-use crate::calendar::{DateRange, add_days};
+use super::{Build, Sharing, StoredKey};
+use crate::calendar::Period;
 use crate::db::binary::{BATCH_BYTES, Rows};
 use crate::expr::decimal::Int;
 use crate::metrics::GroupingSet;
@@ -48,10 +48,14 @@ impl Values {
     }
 }
 
-/// The days of each calendar quarter in a range, with its number.
-pub(super) fn chunks(range: DateRange) -> Vec<(i32, Range<usize>)> {
-    let quarters = range.dates().map(|date| i32::from(date.year()) * 4 + i32::from(date.month() - 1) / 3);
-    let sizes = quarters.dedup_with_count();
+/// The positions among the build's dates of each block, with its number: a quarter of days, or four years of periods.
+pub(super) fn chunks(build: &Build) -> Vec<(i32, Range<usize>)> {
+    let months = if build.granularity == Period::Day { 3 } else { 48 };
+    let numbers = build
+        .dates()
+        .into_iter()
+        .map(|date| (i32::from(date.year()) * 12 + i32::from(date.month() - 1)) / months);
+    let sizes = numbers.dedup_with_count();
     sizes.scan(0, |end, (size, chunk)| Some((chunk, std::mem::replace(end, *end + size)..*end))).collect()
 }
 
@@ -65,7 +69,7 @@ pub struct Packing {
 
 impl Packing {
     pub fn new(build: &Build, first_key: usize) -> Self {
-        Self { chunks: chunks(build.range), first_key, keys: build.keys[first_key..].to_vec() }
+        Self { chunks: chunks(build), first_key, keys: build.keys[first_key..].to_vec() }
     }
 
     pub fn packer(&self) -> Packer<'_> {
@@ -92,7 +96,7 @@ impl Packer<'_> {
     /// `key` counts from the stage's first own key.
     pub fn add(&mut self, series: Series, key: usize, values: &Values) {
         let (stored, id) = (&self.packing.keys[key], self.packing.first_key + key);
-        if !stored.per_address && series.id != series.group.block(series.index) {
+        if !series.stores(stored.sharing) {
             return;
         }
         let (mut rows, mut last_day) = (0, 0);
@@ -103,7 +107,7 @@ impl Packer<'_> {
             let block = &block[skipped..end];
             rows += block.iter().filter(|&&value| value != NO_ROW).count() as u64;
             last_day = days.start + end - 1;
-            self.rows.row(5).int4(*chunk).int4(series.id as i32).int4(id as i32);
+            self.rows.row(5).int4(*chunk).int4(series.id(Sharing::None) as i32).int4(id as i32);
             if values.large.is_empty() || !block.contains(&LARGE) {
                 let present = block.iter().map(|&value| Some(value).filter(|&value| value != NO_ROW));
                 self.rows.array(&Type::INT8, skipped + 1, block.len(), |out| out.int8s(present)).null();
@@ -121,13 +125,12 @@ impl Packer<'_> {
             });
         }
         if rows > 0 {
-            let copies = if stored.per_address { 1 } else { series.group.sets.len() as u64 };
-            self.tally.count(id, rows * copies, last_day);
+            self.tally.count(id, rows * series.readers(stored.sharing) as u64, last_day);
         }
-        if stored.is_base {
+        if stored.is_base && rows > 0 {
             let small: i128 =
                 values.small.iter().filter(|&&value| value > LARGE).map(|&value| i128::from(value)).sum();
-            *self.tally.sums.entry((id, series.set)).or_default() +=
+            *self.tally.sums.entry((id, series.set())).or_default() +=
                 values.large.values().sum::<BigInt>() + small;
         }
     }
@@ -155,10 +158,11 @@ impl Tally {
     }
 
     pub fn record_in(self, build: &mut Build) {
+        let dates = build.dates();
         build.has_wide |= self.has_wide;
         for (key, (rows, last_day)) in self.rows {
             build.keys[key].rows = rows;
-            build.keys[key].last_date = Some(add_days(build.range.first, last_day as i32));
+            build.keys[key].last_date = Some(dates[last_day]);
         }
         for ((key, _), sum) in self.sums {
             let key = &mut build.keys[key];

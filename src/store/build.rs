@@ -6,8 +6,8 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use tokio_postgres::types::Json;
 
-use super::Store;
-use crate::calendar::DateRange;
+use super::{Sharing, Store};
+use crate::calendar::{DateRange, Period};
 use crate::db::Relation;
 use crate::diagnostic::{Result, problem};
 use crate::metrics::GroupingSet;
@@ -26,8 +26,14 @@ pub struct Build {
     pub dimensions: Vec<String>,
     pub sets: Vec<GroupingSet>,
     pub range: DateRange,
+    pub granularity: Period,
+    /// The first day of each period. Empty in a daily cube.
+    pub periods: Vec<Date>,
+    /// The days of each table of facts.
+    pub coverage: Vec<DateRange>,
+    /// That of the table that ends first.
     pub last_fact: Date,
-    /// The last day was not over when the facts were read.
+    /// The last period was not over when the facts were read, or the range ends inside it.
     pub partial: bool,
     /// In words.
     pub filters: Vec<String>,
@@ -44,8 +50,8 @@ pub struct Build {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StoredPart {
     pub scale: u32,
-    /// Over all the facts.
-    pub sum: BigDecimal,
+    /// Over all the facts. `None` for the ids of a distinct count.
+    pub sum: Option<BigDecimal>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -53,8 +59,7 @@ pub struct StoredKey {
     pub name: String,
     pub scale: u32,
     pub is_base: bool,
-    /// Its values depend on the address, so series with the same facts do not share its blocks.
-    pub per_address: bool,
+    pub sharing: Sharing,
     pub rows: u64,
     pub last_date: Option<Date>,
     /// For a base key, what its grouping sets add up to, without repeats.
@@ -64,6 +69,11 @@ pub struct StoredKey {
 impl Build {
     pub fn rows(&self) -> u64 {
         self.keys.iter().map(|key| key.rows).sum()
+    }
+
+    /// Each `date` of the long table.
+    pub fn dates(&self) -> Vec<Date> {
+        if self.granularity == Period::Day { self.range.dates().collect() } else { self.periods.clone() }
     }
 
     pub fn long_view(&self) -> Relation {

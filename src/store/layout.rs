@@ -5,12 +5,14 @@
 
 use foldhash::HashMap;
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::Snapshot;
 use crate::diagnostic::wording::{count, number};
 use crate::diagnostic::{Diagnostic, Result, problem};
 use crate::metrics::address::{SEPARATOR, encode, label, sentinel};
 use crate::metrics::{CubeList, GroupingSet};
+use crate::project::Cube;
 
 /// Their addresses alone take gigabytes.
 const MAX_SERIES: u64 = 20_000_000;
@@ -18,18 +20,41 @@ const MAX_SERIES: u64 = 20_000_000;
 /// A sparse series has rows on days near its facts too, since windows and comparisons reach there.
 const ROWS_NEAR_A_FACT: u64 = 30;
 
+/// In a partition, a leaf whose table lacks a dimension that the set keeps.
+const LEFT_OUT: u32 = u32::MAX;
+
 pub struct Layout {
     pub groups: Vec<Group>,
+    /// The position of each set's group.
+    positions: HashMap<GroupingSet, usize>,
 }
 
 pub struct Group {
-    /// Each set with the id of its first series. Blocks are stored under the ids of the first set.
-    pub sets: Vec<(GroupingSet, u32)>,
+    pub sets: Vec<SetIds>,
     /// Where each series starts in `leaves`, and where the last ends.
     starts: Vec<u32>,
     leaves: Vec<u32>,
     /// About how many rows one key has in one of the sets.
     pub rows_per_key: u64,
+}
+
+pub struct SetIds {
+    pub set: GroupingSet,
+    /// The id of its first series.
+    first: u32,
+    /// That of the group's first set whose parents are the same as this one's.
+    first_with_same_parents: u32,
+}
+
+/// Which series have the same values of a key, and so one block between them.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Sharing {
+    /// Those with the same facts.
+    Facts,
+    /// Those whose parents have the same facts too.
+    Parents,
+    None,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -39,27 +64,36 @@ pub struct Estimate {
     pub bytes: u64,
 }
 
+impl SetIds {
+    fn first_id(&self, group: &Group, sharing: Sharing) -> u32 {
+        match sharing {
+            Sharing::Facts => group.sets[0].first,
+            Sharing::Parents => self.first_with_same_parents,
+            Sharing::None => self.first,
+        }
+    }
+}
+
 impl Group {
     /// `series_of` numbers each leaf's series, from 0.
-    fn new(series_of: &[u32], snapshot: &Snapshot) -> Self {
-        let leaves =
-            (0..series_of.len() as u32).sorted_by_key(|&leaf| series_of[leaf as usize]).collect_vec();
-        let series = leaves.chunk_by(|&a, &b| series_of[a as usize] == series_of[b as usize]);
+    fn new(series_of: &[u32], snapshot: &Snapshot, cube: &Cube) -> Self {
+        let leaves = (0..series_of.len() as u32).filter(|&leaf| series_of[leaf as usize] != LEFT_OUT);
+        let leaves = leaves.sorted_by_key(|&leaf| series_of[leaf as usize]).collect_vec();
         let (mut starts, mut rows_per_key) = (vec![0], 0);
-        for leaves in series {
+        for leaves in leaves.chunk_by(|&a, &b| series_of[a as usize] == series_of[b as usize]) {
             starts.push(starts[starts.len() - 1] + leaves.len() as u32);
-            let first_day =
-                leaves.iter().map(|&leaf| snapshot.days[snapshot.rows(leaf).start]).min().unwrap_or(0);
-            let facts: u64 = leaves.iter().map(|&leaf| snapshot.rows(leaf).len() as u64).sum();
-            rows_per_key +=
-                (snapshot.range.len() as u64 - u64::from(first_day)).min(facts * ROWS_NEAR_A_FACT);
+            let first_day = leaves.iter().map(|&leaf| snapshot.days_of(leaf)[0]).min().unwrap_or(0);
+            let facts: u64 = leaves.iter().map(|&leaf| snapshot.days_of(leaf).len() as u64).sum();
+            let periods = (snapshot.range.len() as u64 - u64::from(first_day))
+                .div_ceil(cube.calendar.grain.days().into());
+            rows_per_key += periods.min(facts * ROWS_NEAR_A_FACT);
         }
         Self { sets: Vec::new(), starts, leaves, rows_per_key }
     }
 
     /// The grand total alone, whether or not it is published.
-    pub fn total(snapshot: &Snapshot) -> Self {
-        Self::new(&vec![0; snapshot.leaf_count()], snapshot)
+    pub fn total(snapshot: &Snapshot, cube: &Cube) -> Self {
+        Self::new(&vec![0; snapshot.leaf_count()], snapshot, cube)
     }
 
     pub fn series_count(&self) -> usize {
@@ -70,8 +104,9 @@ impl Group {
         &self.leaves[self.starts[series] as usize..self.starts[series + 1] as usize]
     }
 
-    pub fn block(&self, series: usize) -> u32 {
-        self.sets[0].1 + series as u32
+    /// `set` is a position among the group's.
+    pub fn series(&self, set: usize, index: usize) -> Series<'_> {
+        Series { group: self, ids: &self.sets[set], index }
     }
 
     pub fn estimate(&self, keys: usize, stored_keys: usize) -> Estimate {
@@ -87,16 +122,22 @@ impl Group {
 
 impl Layout {
     /// Stops as soon as a stage with this many keys would have more than `max_rows`.
-    pub fn new(snapshot: &Snapshot, list: &CubeList, keys: usize, max_rows: u64) -> Result<Self> {
+    pub fn new(snapshot: &Snapshot, cube: &Cube, keys: usize, max_rows: u64) -> Result<Self> {
+        let (list, mut positions) = (&cube.list, HashMap::default());
         let (mut groups, mut known) = (Vec::<Group>::new(), HashMap::default());
         let (mut series, mut rows) = (0, 0);
         for set in list.sets().map_err(|refusal| blame_costliest(refusal, snapshot, list))? {
-            let index = *known.entry(partition(snapshot, set)).or_insert_with_key(|series_of| {
-                groups.push(Group::new(series_of, snapshot));
+            let index = *known.entry(partition(snapshot, cube, set)).or_insert_with_key(|series_of| {
+                groups.push(Group::new(series_of, snapshot, cube));
                 groups.len() - 1
             });
             let group = &mut groups[index];
-            group.sets.push((set, series as u32));
+            positions.insert(set, index);
+            // Coarser sets come first, so the parents' group is known.
+            let parents = |set| positions.get(&list.parent(set));
+            let twin = group.sets.iter().find(|twin| parents(twin.set) == parents(set));
+            let first_with_same_parents = twin.map_or(series as u32, |twin| twin.first);
+            group.sets.push(SetIds { set, first: series as u32, first_with_same_parents });
             series += group.series_count() as u64;
             rows += group.rows_per_key * keys as u64;
             if series > MAX_SERIES {
@@ -111,7 +152,11 @@ impl Layout {
                 ));
             }
         }
-        Ok(Self { groups })
+        Ok(Self { groups, positions })
+    }
+
+    pub fn group(&self, set: GroupingSet) -> Option<&Group> {
+        self.positions.get(&set).map(|&position| &self.groups[position])
     }
 
     pub fn estimate(&self, keys: usize, stored_keys: usize) -> Estimate {
@@ -122,32 +167,44 @@ impl Layout {
 
     pub fn series(&self) -> impl Iterator<Item = Series<'_>> {
         self.groups.iter().flat_map(|group| {
-            let in_set = move |&(set, first): &(GroupingSet, u32)| {
-                (0..group.series_count()).map(move |index| Series {
-                    id: first + index as u32,
-                    set,
-                    group,
-                    index,
-                })
-            };
-            group.sets.iter().flat_map(in_set)
+            (0..group.sets.len())
+                .cartesian_product(0..group.series_count())
+                .map(|(set, index)| group.series(set, index))
         })
     }
 }
 
 #[derive(Clone, Copy)]
 pub struct Series<'a> {
-    pub id: u32,
-    pub set: GroupingSet,
     pub group: &'a Group,
+    pub ids: &'a SetIds,
     /// Its position in the group.
     pub index: usize,
 }
 
 impl Series<'_> {
+    pub fn set(self) -> GroupingSet {
+        self.ids.set
+    }
+
+    /// The id under which the blocks of such a key are stored. With no sharing, that is its own.
+    pub fn id(self, sharing: Sharing) -> u32 {
+        self.ids.first_id(self.group, sharing) + self.index as u32
+    }
+
+    /// Whether the blocks are stored for this series, rather than for a twin.
+    pub fn stores(self, sharing: Sharing) -> bool {
+        self.id(sharing) == self.id(Sharing::None)
+    }
+
+    /// How many series read its blocks.
+    pub fn readers(self, sharing: Sharing) -> usize {
+        self.group.sets.iter().filter(|twin| twin.first_id(self.group, sharing) == self.ids.first).count()
+    }
+
     /// `None` where the slot is rolled up.
     pub fn members(self, snapshot: &Snapshot) -> impl Iterator<Item = Option<&Option<String>>> {
-        let (leaf, set) = (self.group.leaves(self.index)[0], self.set);
+        let (leaf, set) = (self.group.leaves(self.index)[0], self.set());
         (0..snapshot.members.len()).map(move |slot| set.keeps(slot).then(|| snapshot.member(leaf, slot)))
     }
 
@@ -165,11 +222,18 @@ impl Series<'_> {
 }
 
 /// Each leaf's series, numbered in order of first appearance, so that equal partitions are equal lists.
-fn partition(snapshot: &Snapshot, set: GroupingSet) -> Vec<u32> {
-    let mut series_of = vec![0; snapshot.leaf_count()];
+fn partition(snapshot: &Snapshot, cube: &Cube, set: GroupingSet) -> Vec<u32> {
+    let is_in = cube.streams.iter().map(|stream| cube.tables[stream.table].is_in(set)).collect_vec();
+    let mut series_of = snapshot
+        .streams
+        .iter()
+        .map(|&stream| if is_in[stream as usize] { 0 } else { LEFT_OUT })
+        .collect_vec();
     for slot in set.kept(snapshot.members.len()) {
         let mut numbers = HashMap::default();
-        for (series, &member) in series_of.iter_mut().zip(&snapshot.leaves[slot]) {
+        for (series, &member) in
+            series_of.iter_mut().zip(&snapshot.leaves[slot]).filter(|(series, _)| **series != LEFT_OUT)
+        {
             let next = numbers.len() as u32;
             *series = *numbers.entry((*series, member)).or_insert(next);
         }

@@ -18,12 +18,12 @@ mod tables;
 pub use blocks::{Packing, Tally, Values};
 pub use build::{Build, StoredKey, StoredPart};
 use jiff::SignedDuration;
-pub use layout::{Group, Layout, Series};
+pub use layout::{Group, Layout, Series, Sharing};
 pub use lock::RunLock;
 pub use publish::{Candidate, Contents, Terms};
 pub use replace::not_ours;
 use serde_json::json;
-pub use snapshot::{Collector, Snapshot};
+pub use snapshot::{Collector, PartRows, PartValues, Snapshot};
 pub use state::{Inputs, Published, State};
 use tokio_postgres::Client;
 

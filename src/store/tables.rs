@@ -12,8 +12,7 @@ use tokio::sync::{Mutex, mpsc};
 use tokio_postgres::types::Type;
 
 use super::blocks::chunks;
-use super::{Build, Layout, Snapshot, Store};
-use crate::calendar::add_days;
+use super::{Build, Layout, Sharing, Snapshot, Store};
 use crate::db::{Relation, binary};
 use crate::diagnostic::Result;
 use crate::metrics::address::dim_key;
@@ -67,33 +66,34 @@ impl Store {
         let mut all = layout.series();
         let batches = binary::batches(|out| {
             let series = all.next()?;
-            out.row(7)
-                .int4(series.id as i32)
-                .int4(series.group.block(series.index) as i32)
-                .int4(series.set.0 as i32);
+            out.row(8);
+            [Sharing::None, Sharing::Facts, Sharing::Parents]
+                .into_iter()
+                .for_each(|sharing| _ = out.int4(series.id(sharing) as i32));
+            out.int4(series.set().0 as i32);
             out.text(Some(&series.address(snapshot, &build.dimensions))).text(Some(&series.label(snapshot)));
-            out.int4(series.set.level() as i32).array(&Type::TEXT, 1, build.dimensions.len(), |out| {
+            out.int4(series.set().level() as i32).array(&Type::TEXT, 1, build.dimensions.len(), |out| {
                 series.members(snapshot).for_each(|member| _ = out.text(member.and_then(Option::as_deref)));
             });
             Some(())
         });
         let definition = Definition {
             table: build.series_table(),
-            columns: "id int4, block int4, grouping_set int4, address text, label text, level int4, members text[]",
+            columns: "id int4, block int4, parents_block int4, grouping_set int4, address text, label text, level int4, members text[]",
             // A label follows from the address. Unless told so, the planner takes a join on both to be very selective.
             before: "alter table {table} alter label set (n_distinct = 1)",
             // A hash index takes addresses of any length.
             after: "create index on {table} using hash (address); create index on {table} (grouping_set);
-                    analyze {table} (id, block, grouping_set, address, label, level)",
+                    analyze {table} (id, block, parents_block, grouping_set, address, label, level)",
         };
         self.write_table(definition, stream::iter(batches)).await
     }
 
     pub async fn write_calendar(&self, build: &Build) -> Result<()> {
-        let mut out = binary::Rows::default();
-        for (chunk, days) in chunks(build.range) {
+        let (mut out, dates) = (binary::Rows::default(), build.dates());
+        for (chunk, days) in chunks(build) {
             for (day, subscript) in days.zip(1..) {
-                out.row(3).date(add_days(build.range.first, day as i32)).int4(chunk).int4(subscript);
+                out.row(3).date(dates[day]).int4(chunk).int4(subscript);
             }
         }
         let definition = Definition {
@@ -133,7 +133,7 @@ impl Store {
         let mut out = binary::Rows::default();
         for (id, key) in build.keys.iter().enumerate() {
             out.row(5).int4(id as i32).text(Some(&key.name)).numeric(&1.into(), key.scale);
-            out.bytes(&[key.is_base.into()]).bytes(&[key.per_address.into()]);
+            out.bytes(&[key.is_base.into()]).int4(key.sharing as i32);
         }
         let table = build.table(build.id, "keys");
         let context = json!({
@@ -144,9 +144,9 @@ impl Store {
             "series": build.series_table().to_string(),
             "calendar": build.calendar_table().to_string(),
             "has_wide": build.has_wide,
-            "has_own_blocks": build.keys.iter().any(|key| key.per_address),
+            "has_own_blocks": build.keys.iter().any(|key| key.sharing != Sharing::Facts),
         });
-        let columns = "id int4, key text, unit numeric, is_base bool, per_address bool";
+        let columns = "id int4, key text, unit numeric, is_base bool, sharing int4";
         self.write_table(
             Definition { table, columns, before: "", after: "analyze {table}" },
             stream::iter([out.take()]),

@@ -1,13 +1,75 @@
-{# For each day within `bounds`: the day that each step leads to, and the day on which each period began. #}
-select day,
+{# For each day within `bounds`: its period, the day that each step leads to, and the day on which each window began. #}
+{% macro week_of(date) %}({{ date }} - (extract(isodow from {{ date }})::integer + {{ 7 - week_start }}) % 7){% endmacro %}
+{% macro start_of(unit, date) %}
+{% if unit == "month" or fiscal_year_start == 1 %}date_trunc('{{ unit }}', {{ date }}::timestamp)::date
+{%- else %}(date_trunc('{{ unit }}', {{ date }} - interval '{{ fiscal_year_start - 1 }} month') + interval '{{ fiscal_year_start - 1 }} month')::date
+{%- endif %}
+{% endmacro %}
+with bounds (first_date, last_date) as ({{ bounds }}),
+starts as (
+{% if table %}
+    select {% for unit in units %}{{ unit }}_start::date as {{ unit }}_start, {% endfor %}date::date as date from {{ table }}
+{% else %}
+    select {{ week_of("date") }} as week_start,
+{% for unit in units if unit != "week" %}
+{% if grain == "week" %}
+{# A week belongs to the month, quarter and year of its fourth day. #}
+           {{ week_of("(" ~ start_of(unit, "(" ~ week_of("date") ~ " + 3)") ~ " + 3)") }} as {{ unit }}_start,
+{% else %}
+           {{ start_of(unit, "date") }} as {{ unit }}_start,
+{% endif %}
+{% endfor %}
+           date
+    from bounds, generate_series(-400, last_date - first_date + 400) as days (day), lateral (select first_date + day as date) as dated
+{% endif %}
+),
+days as (
+    select *, {{ "date" if grain == "day" else grain ~ "_start" }} as period,
+{% for unit in counted %}
+           dense_rank() over (order by {{ unit }}_start) as {{ unit }}_number,
+           dense_rank() over (partition by {{ unit }}_start order by {{ "date" if grain == "day" else grain ~ "_start" }}) as place_in_{{ unit }},
+{% endfor %}
+           {{ "date" if grain == "day" else "max(date) over (partition by " ~ grain ~ "_start)" }} as period_end
+    from starts
+),
+{# A coarse fact stands for the whole of its period. #}
+range as (
+{% if facts_grain == "day" %}
+    select * from bounds
+{% else %}
+    select first_date, (select least(max(later.date), min(last.period_end)) from days as last join days as later using ({{ facts_grain }}_start)
+                        where last.date = last_date) as last_date
+    from bounds
+{% endif %}
+)
+select days.date - first_date as day, days.date, days.period,
+       days.date = least(days.period_end, last_date) as is_last, days.date = days.period_end as is_whole,
 {% for step in steps %}
-       (date + interval '{{ step.interval }}')::date - first_date as {{ step.column }},
+{% set other = "step" ~ loop.index %}
+{% if step.by_place %}
+{# Like for like: a whole period meets a whole one, and a part of one meets as many days. #}
+       case when days.date = days.period_end then {{ other }}.period_end
+            when {{ other }}.period is not null then least({{ other }}.period + (days.date - days.period), {{ other }}.period_end)
+       end - first_date as {{ step.column }},
+{% elif grain != "day" %}
+       case when days.date = days.period_end then (days.date + 1 + interval '{{ step.interval }}')::date - 1
+            else (days.date + interval '{{ step.interval }}')::date end - first_date as {{ step.column }},
+{% else %}
+       (days.date + interval '{{ step.interval }}')::date - first_date as {{ step.column }},
+{% endif %}
 {% endfor %}
 {% for period in periods %}
-       date_trunc('{{ period }}', date::timestamp)::date - first_date as {{ period }}_start,
+       days.{{ period }}_start - first_date as {{ period }}_start,
 {% endfor %}
-       date
-from ({{ bounds }}) as bounds (first_date, last_date),
-     generate_series(0, last_date - first_date) as day,
-     lateral (select first_date + day as date) as dated
+       last_date
+from range
+join days on days.date between first_date and last_date
+{% for step in steps %}
+{% if step.by_place %}
+left join days as step{{ loop.index }}
+       on step{{ loop.index }}.date = step{{ loop.index }}.period
+      and step{{ loop.index }}.{{ step.unit }}_number = days.{{ step.unit }}_number + {{ step.count }}
+      and step{{ loop.index }}.place_in_{{ step.unit }} = days.place_in_{{ step.unit }}
+{% endif %}
+{% endfor %}
 order by day

@@ -8,21 +8,60 @@ calendar as (
     {{ calendar|trim|indent }}
 ),
 
-rolled_up as (
-    select {{ grouping_set }} as grouping_set,
-{% for slot in slots %}
-           {{ "" if slot.is_grouped else "null::text as " }}m{{ loop.index }},
-{% endfor %}
+{% set grouped_members %}
+{% for slot in slots %}{{ "" if slot.is_grouped else "null::text as " }}m{{ loop.index }}, {% endfor %}
+{% endset %}
+{% set is_regrouped = turnovers or lacking %}
+{{ "grouped" if is_regrouped else "rolled_up" }} as (
+    select {{ grouping_set }} as grouping_set, {{ grouped_members }}date,
 {% for part in parts %}
-           {{ part.roll_up }} as p{{ loop.index }},
+           {{ part.roll_up }} as {{ part.column }},
 {% endfor %}
-           date
+           bool_or(stream in ({{ fact_streams|join(", ") }})) as has_facts
     from facts
-    group by date, grouping sets (
+    group by date, {{ "stream, " if lacking }}grouping sets (
         {{ sets|join(",\n        ") }}
     )
+{% if lacking %}
+    having {{ lacking|join(" and ") }}  -- a table is in no set that keeps a dimension which it lacks
+{% endif %}
 ),
 
+{% for turnover in turnovers %}
+-- An id counts from each sighting until its next, or until the window leaves that day behind.
+{{ turnover.column }} as (
+    select grouping_set{{ members }}, date, least(lead(date) over (partition by grouping_set{{ members }}, id order by date), expiry) as until
+    from (select {{ grouping_set }} as grouping_set, {{ grouped_members }}date, {{ turnover.ids }} as id
+          from facts where {{ turnover.ids }} is not null
+          group by date, {{ turnover.ids }}, grouping sets ({{ sets|join(", ") }})) as sightings
+    join (select date, {{ turnover.expiry }} as expiry from calendar) as expiries using (date)
+    where grouping_set & {{ turnover.lacks }} = {{ turnover.lacks }}
+),
+
+{% endfor %}
+{% if is_regrouped %}
+rolled_up as (
+    select grouping_set{{ members }}, date,
+{% for part in parts %}
+           {{ part.roll_up }} as {{ part.column }},
+{% endfor %}
+{% for turnover in turnovers %}
+           sum({{ turnover.column }})::numeric as {{ turnover.column }},
+{% endfor %}
+           bool_or(has_facts) as has_facts
+    from (select *{% for turnover in turnovers %}, 0 as {{ turnover.column }}{% endfor %} from grouped
+{% for turnover in turnovers %}
+          union all
+          select grouping_set{{ members }}, changes.date{{ ", null" * parts|length }}, false
+                 {%- for other in turnovers %}, {{ "change" if other.column == turnover.column else 0 }}{% endfor %}
+
+          from {{ turnover.column }}, lateral (values (date, 1), (until, -1)) as changes (date, change)
+{% endfor %}
+          ) as all_rows
+    group by grouping_set{{ members }}, date
+),
+
+{% endif %}
 numbered as (
     select dense_rank() over (order by grouping_set{{ members }}) as series, * from rolled_up
 ),
@@ -32,6 +71,10 @@ series as materialized (
     select series, grouping_set,
            array_to_string(array_agg(coalesce(encoded, sentinel) order by slot), '::') as dim_key_grouping,
            array_to_string(array_agg(label order by slot), '::') as dim_value,
+{% if parent_sets %}
+           array_to_string(array_agg(case when (case grouping_set{% for set, parent in parent_sets %} when {{ set }} then {{ parent }}{% endfor %} end)
+                                               >> (slot::integer - 1) & 1 = 0 then encoded else sentinel end order by slot), '::') as parent_address,
+{% endif %}
            (count(sentinel) - count(label))::integer as cube_level
     from (select distinct series, grouping_set{{ members }} from numbered) as found
     left join lateral (
@@ -54,10 +97,24 @@ layer_0 as (
 {% for column in address_columns %}
            series.{{ column }},
 {% endfor %}
+{% if parent_sets %}
+           series.dim_key_grouping as address, series.parent_address,
+{% endif %}
 {% for part in parts %}
-           {{ part.dense }} as p{{ loop.index }},
+           {{ part.dense }} as {{ part.column }},
 {% endfor %}
-           numbered.series is not null as has_facts
+{% for turnover in turnovers %}
+           coalesce({{ turnover.column }}, 0) as {{ turnover.column }},
+{% endfor %}
+{% for table in coverage %}
+           calendar.date >= {{ table.first }} and period <= {{ table.last }}
+               and series.grouping_set & {{ table.lacks }} = {{ table.lacks }} as covered{{ loop.index }},
+{% endfor %}
+{% if is_daily %}
+           has_facts is true as has_facts
+{% else %}
+           bool_or(has_facts is true) over (partition by series.series, period order by day) as has_facts
+{% endif %}
     from series
     cross join calendar
     left join numbered on numbered.series = series.series and numbered.date = calendar.date
@@ -65,9 +122,12 @@ layer_0 as (
 ),
 
 layer_{{ loop.index }} as (
-    select *,
-           {{ layer.columns|join(",\n           ") }}
+    select {{ (["*"] + layer.columns)|join(",\n           ") }}
     from layer_{{ loop.index0 }}
+{% if layer.of_parent %}
+    left join (select address as parent_address, day, {{ layer.of_parent|join(", ") }}
+               from layer_{{ loop.index0 }}) as parents using (parent_address, day)
+{% endif %}
 {% if layer.is_fenced %}
     offset 0  -- works each value out once, however often it is used
 {% endif %}
@@ -75,14 +135,15 @@ layer_{{ loop.index }} as (
 ),
 
 cells as (
-    select series, day, date,
+    select series, day, period as date,
 {% for key in keys %}
            {{ key.value }} as k{{ loop.index }},  -- {{ key.name }}
 {% endfor %}
            has_facts
     from layer_{{ layers|length }}
+    where is_last  -- a period's values are those of its last day
 {% if hidden_set is not none %}
-    where grouping_set <> {{ hidden_set }}  -- the grand total is only an input here
+      and grouping_set <> {{ hidden_set }}  -- the grand total is only an input here
 {% endif %}
 )
 
@@ -97,7 +158,7 @@ cross join lateral (values
 ) as key (metric_key, metric_value, cube_level)
 where metric_value <> 0 or metric_value = 0 and has_facts
 {% else %}
-select case when day = 0 then dim_key_grouping end, has_facts{% for key in keys %}, k{{ loop.index }}{% endfor %}
+select case when day = (select min(day) from calendar where is_last) then dim_key_grouping end, has_facts{% for key in keys %}, k{{ loop.index }}{% endfor %}
 
 from cells
 join series using (series)

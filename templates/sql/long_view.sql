@@ -14,7 +14,7 @@ select calendar.date,
 from (select * from {{ segments|join("\n      union all select * from ") }}) as blocks
 join {{ keys }} as keys on keys.id = blocks.metric
 {% if has_own_blocks %}
-join {{ series }} as series on blocks.series = case when keys.per_address then series.id else series.block end
+join {{ series }} as series on blocks.series = case keys.sharing when 0 then series.block when 1 then series.parents_block else series.id end
 {% else %}
 join {{ series }} as series on blocks.series = series.block
 {% endif %}

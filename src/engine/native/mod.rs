@@ -4,125 +4,102 @@
 //! and done again with `BigInt` if that overflows or would lose precision that matters.
 
 mod column;
+mod distinct;
 mod evaluate;
 mod operators;
+mod parts;
+mod program;
 mod rank;
+mod surroundings;
 mod window;
 
 use bigdecimal::num_bigint::BigInt;
 use bytes::Bytes;
+use itertools::Itertools;
 use rayon::prelude::*;
 use tokio::sync::mpsc::Sender;
 
-use self::evaluate::{Evaluator, Program, Ranks};
+use self::program::Program;
+use self::surroundings::{Surroundings, Tier, Totals};
 use super::Source;
-use crate::calendar::Calendar;
+use crate::calendar::{Calendar, DateRange};
 use crate::diagnostic::{Context, Diagnostic, Result};
-use crate::expr::decimal::Int;
-use crate::expr::{Node, NodeId};
+use crate::expr::NodeId;
 use crate::project::Stage;
-use crate::store::{Group, Packing, Series, StoredKey, Tally, Values};
+use crate::store::{Group, Packing, Series, Tally, Values};
 
 /// How many days' values of one key a thread takes on at a time.
 const DAYS_PER_TASK: usize = 32_768;
 
-pub fn run(
-    stage: &Stage,
-    source: &Source,
-    calendar: &Calendar,
-    packing: &Packing,
-    sender: &Sender<Bytes>,
-) -> Result<Tally> {
-    let program = Program::new(stage, &source.snapshot, calendar);
-    let tiers = Tiers::new(&program, stage, &Group::total(&source.snapshot));
-    let roots: Vec<_> = stage.own_keys().iter().map(|key| key.node).collect();
-    let order = program.order(&roots);
-    let send = |batch| sender.blocking_send(batch).context("the writers stopped");
-    let series_per_task = DAYS_PER_TASK.div_ceil(source.snapshot.range.len());
+const UNBOUNDED: &str = "big integers do not overflow";
 
-    let tallies = source.layout.groups.par_iter().map(|group| {
-        let ranks = tiers.ranks(stage, group);
-        let tasks = (0..group.series_count()).into_par_iter().chunks(series_per_task).map(|indices| {
-            let (mut packer, mut values) = (packing.packer(), vec![Values::default(); roots.len()]);
+pub struct Job<'a> {
+    pub stage: &'a Stage,
+    pub source: &'a Source,
+    pub calendar: &'a Calendar,
+    pub coverage: &'a [DateRange],
+    pub packing: &'a Packing,
+    pub sender: &'a Sender<Bytes>,
+}
+
+impl Job<'_> {
+    pub fn run(&self) -> Result<Tally> {
+        let total = Group::total(&self.source.snapshot, &self.stage.cube);
+        let program = Program::new(self, &total);
+        let totals = Totals::new(&program);
+        let groups = self.source.layout.groups.iter().filter(|group| group.series_count() > 0);
+        let sets =
+            groups.flat_map(|group| (0..group.sets.len()).map(move |set| group.series(set, 0))).collect_vec();
+        let tallies = sets.into_par_iter().map(|first| self.run_set(&program, &totals, first));
+        tallies.try_reduce(Tally::default, |a, b| Ok(a.merge(b)))
+    }
+
+    /// Works out the keys whose blocks the set of this series does not share with an earlier one.
+    fn run_set(&self, program: &Program, totals: &Totals, first: Series) -> Result<Tally> {
+        let keys = self.packing.keys.iter().positions(|key| first.stores(key.sharing));
+        let keys = keys.map(|key| (key, self.stage.own_keys()[key].node)).collect_vec();
+        if keys.is_empty() {
+            return Ok(Tally::default());
+        }
+        let roots = keys.iter().map(|&(_, node)| node).collect_vec();
+        let (order, around) =
+            (program.order(&roots), Surroundings::new(program, totals, first.set(), &roots));
+        let send = |batch| self.sender.blocking_send(batch).context("the writers stopped");
+        let series_per_task = DAYS_PER_TASK
+            .div_ceil(program.days())
+            .min(first.group.series_count().div_ceil(rayon::current_num_threads()));
+        let tasks = (0..first.group.series_count()).into_par_iter().chunks(series_per_task).map(|indices| {
+            let (mut packer, mut values) = (self.packing.packer(), vec![Values::default(); keys.len()]);
             for index in indices {
-                let series = Series { id: group.block(index), set: group.sets[0].0, group, index };
-                let job =
-                    Publishing { order: &order, roots: &roots, keys: &packing.keys, series, ranks: &ranks };
-                job.with(&tiers.fast, &mut values)
-                    .or_else(|| job.with(&tiers.exact, &mut values))
+                self.publish::<i128>(&order, &around, index, &keys, &mut values)
+                    .or_else(|| self.publish::<BigInt>(&order, &around, index, &keys, &mut values))
                     .expect(UNBOUNDED);
-                values.iter().enumerate().for_each(|(key, values)| packer.add(series, key, values));
+                keys.iter()
+                    .zip(&values)
+                    .for_each(|(&(key, _), values)| packer.add(Series { index, ..first }, key, values));
                 packer.full_batch().map_or(Ok(()), send)?;
             }
             let (rest, tally) = packer.finish();
             send(rest).map(|()| tally)
         });
         tasks.try_reduce(Tally::default, |a, b| Ok::<_, Diagnostic>(a.merge(b)))
-    });
-    tallies.try_reduce(Tally::default, |a, b| Ok(a.merge(b)))
-}
-
-const UNBOUNDED: &str = "big integers do not overflow";
-
-struct Tiers<'a> {
-    fast: Evaluator<'a, i128>,
-    exact: Evaluator<'a, BigInt>,
-}
-
-impl<'a> Tiers<'a> {
-    /// Works out the values of the grand total that other series refer to.
-    fn new(program: &'a Program<'a>, stage: &Stage, total: &Group) -> Self {
-        let mut tiers = Self { fast: Evaluator::new(program), exact: Evaluator::new(program) };
-        let mut ranks = Ranks::default();
-        for id in stage.own_nodes() {
-            match stage.graph[id] {
-                Node::Total(of) => {
-                    tiers.fast.remember_total(id, of, total, &ranks);
-                    tiers.exact.remember_total(id, of, total, &ranks);
-                }
-                Node::Rank(of) => tiers.add_rank(id, of, total, &mut ranks),
-                _ => {}
-            }
-        }
-        tiers
     }
 
-    fn ranks(&self, stage: &Stage, group: &Group) -> Ranks {
-        let mut ranks = Ranks::default();
-        for id in stage.own_nodes() {
-            if let Node::Rank(of) = stage.graph[id] {
-                self.add_rank(id, of, group, &mut ranks);
-            }
-        }
-        ranks
-    }
-
-    fn add_rank(&self, id: NodeId, of: NodeId, group: &Group, ranks: &mut Ranks) {
-        let ranked =
-            rank::rank(&self.fast, of, group, ranks).or_else(|| rank::rank(&self.exact, of, group, ranks));
-        ranks.insert(id, ranked.expect(UNBOUNDED));
-    }
-}
-
-/// One series' keys, on their way to the packer.
-struct Publishing<'a> {
-    order: &'a [NodeId],
-    roots: &'a [NodeId],
-    keys: &'a [StoredKey],
-    series: Series<'a>,
-    ranks: &'a Ranks,
-}
-
-impl Publishing<'_> {
-    fn with<I: Int>(&self, evaluator: &Evaluator<I>, out: &mut [Values]) -> Option<()> {
-        let evaluated = evaluator.series(self.order, self.series.group, self.series.index, self.ranks)?;
-        for ((root, key), values) in self.roots.iter().zip(self.keys).zip(out) {
-            let column = evaluated.columns[root].rounded(key.scale)?;
+    /// One series' keys, ready for the packer. `None` if `I` is too small.
+    fn publish<I: Tier>(
+        &self,
+        order: &[NodeId],
+        around: &Surroundings,
+        index: usize,
+        keys: &[(usize, NodeId)],
+        out: &mut [Values],
+    ) -> Option<()> {
+        let evaluated = around.evaluate::<I>(order, index)?;
+        for (&(key, root), values) in keys.iter().zip(out) {
+            let column = evaluated.columns[&root].rounded(self.packing.keys[key].scale)?;
             values.clear();
-            for ((value, &is_defined), &has_facts) in
-                column.numerators.iter().zip(&column.defined).zip(&evaluated.has_facts)
-            {
-                values.push(is_defined.then_some(value), has_facts);
+            for day in self.calendar.cells.iter().map(|cell| cell.last_day) {
+                values.push(column.defined[day].then_some(&column.numerators[day]), evaluated.has_facts[day]);
             }
         }
         Some(())

@@ -3,29 +3,28 @@
 use rayon::prelude::*;
 
 use super::column::compare;
-use super::evaluate::{Evaluator, Ranks};
+use super::surroundings::{Surroundings, Tier};
 use crate::expr::NodeId;
-use crate::expr::decimal::Int;
-use crate::store::Group;
 
 /// For each series, the days on which it is ranked, with its rank.
 pub type Ranking = Vec<Vec<(u32, u32)>>;
 
-pub fn rank<I: Int>(evaluator: &Evaluator<I>, of: NodeId, group: &Group, ranks: &Ranks) -> Option<Ranking> {
-    let order = evaluator.program.order(&[of]);
+pub fn rank<I: Tier>(around: &Surroundings, of: NodeId) -> Option<Ranking> {
+    let order = around.program.order(&[of]);
     let contenders = |index: usize| {
-        let evaluated = evaluator.series(&order, group, index, ranks)?;
-        let column = evaluator.program.settled(&evaluated.columns[&of])?;
+        let evaluated = around.evaluate::<I>(&order, index)?;
+        let column = around.program.settled(&evaluated.columns[&of])?;
         let days = (0..column.days()).filter(|&day| evaluated.has_facts[day] && column.defined[day]);
         Some(
             days.map(|day| (day as u32, column.numerators[day].clone(), column.denominator(day)))
                 .collect::<Vec<_>>(),
         )
     };
-    let values: Vec<_> = (0..group.series_count()).into_par_iter().map(contenders).collect::<Option<_>>()?;
+    let values: Vec<_> =
+        (0..around.group.series_count()).into_par_iter().map(contenders).collect::<Option<_>>()?;
 
     // Each entry is a series, a position among its values and, in the end, a rank.
-    let mut by_day = vec![Vec::new(); evaluator.program.days()];
+    let mut by_day = vec![Vec::new(); around.program.days()];
     for (series, values) in values.iter().enumerate() {
         for (position, (day, ..)) in values.iter().enumerate() {
             by_day[*day as usize].push((series as u32, position as u32, 0));

@@ -33,6 +33,7 @@ pub fn fold<I: Int>(of: &Column<I>, fold: Fold, starts: &[usize]) -> Option<Colu
         Fold::Count => {
             Column::decimals(counts().map(|count| I::from(count.into())).collect(), 0, vec![true; of.days()])
         }
+        Fold::First => of.moved(starts.iter().copied().map(Some)),
         Fold::Min => extreme(of, starts, Ordering::Less),
         Fold::Max => extreme(of, starts, Ordering::Greater),
         Fold::Sum => {

@@ -103,7 +103,8 @@ pub enum StageCall {
 
 pub struct CubeCall {
     pub facts: String,
-    pub date: String,
+    /// By default, that which the registry declares for the table.
+    pub date: Option<String>,
     pub metrics: Vec<String>,
 }
 

@@ -3,33 +3,40 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::{Loader, read_files, stem};
 use crate::db::PlacedSql;
 use crate::diagnostic::{Mistakes, Result, problem};
-use crate::metrics::CubeList;
 use crate::project::dag::build_order;
 use crate::project::jinja::StageCall;
 use crate::project::report::Report;
-use crate::project::{Kind, Stage};
-
-const DEFAULT_CUBE_LIST: &str = "dim_cube_config.csv";
+use crate::project::{Cube, Kind, Stage};
 
 impl Loader<'_> {
     pub(super) fn compile_stages(
         &mut self,
         calls: HashMap<String, (PlacedSql, StageCall)>,
     ) -> Result<(), Mistakes> {
+        // The tables that a cube's metrics come from are built before it, whether or not it names them.
+        let mut cubes = HashMap::new();
+        for index in 0..self.nodes.len() {
+            let Some((_, StageCall::First(call))) = calls.get(&self.nodes[index].name) else { continue };
+            let cube = Cube::new(&self.nodes[index], call, &self.nodes, self.registry, self.settings);
+            if let Some(cube) = self.mistakes.keep(cube) {
+                let parents = &mut self.nodes[index].parents;
+                *parents = parents.iter().chain(&cube.inputs).copied().unique().collect();
+                cubes.insert(index, cube);
+            }
+        }
         for id in build_order(&self.nodes)? {
             let node = &self.nodes[id.0];
             let Some((sql, call)) = calls.get(&node.name) else { continue };
             let stage = match call {
-                StageCall::First(call) => {
-                    let list = node.config.dimensions.as_deref().unwrap_or(DEFAULT_CUBE_LIST);
-                    let facts = &self.nodes[self.names[&call.facts].0];
-                    CubeList::read(&self.settings.root, list).and_then(|list| {
-                        Stage::first(&node.name, sql, call, (facts, list, &node.config), self.registry)
-                    })
-                }
+                StageCall::First(call) => match cubes.remove(&id.0) {
+                    Some(cube) => Stage::first(sql, &call.metrics, cube, self.registry),
+                    None => continue,
+                },
                 StageCall::Later { parent } => match self.nodes[self.names[parent].0].stage() {
                     Some(parent) => Stage::later(&node.name, sql, parent, self.registry),
                     // The parent's own mistakes have been noted.

@@ -23,6 +23,7 @@ use super::{Dag, Kind, Node, NodeId, Project, Settings};
 use crate::db::Relation;
 use crate::diagnostic::{Diagnostic, Mistakes, Place, Result, SourceFile, files_under, problem, yaml};
 use crate::metrics::Registry;
+use crate::metrics::spec::Specs;
 use crate::templates::Templates;
 
 impl Project {
@@ -32,10 +33,13 @@ impl Project {
         settings.dbt.iter().try_for_each(|dbt| dbt.check_files(root, paths))?;
         let templates = Arc::new(Templates::of_project(root)?);
         let mut schema_files = read_schema_files(&settings)?;
-        let metrics = schema_files
-            .iter_mut()
-            .flat_map(|(file, schema)| schema.metrics.drain(..).map(|spec| (file.clone(), spec)));
-        let registry = Arc::new(Registry::new(metrics.collect(), templates.clone())?);
+        let mut specs = Specs::default();
+        for (file, schema) in &mut schema_files {
+            specs.metrics.extend(schema.metrics.drain(..).map(|spec| (file.clone(), spec)));
+            specs.dimensions.extend(schema.dimensions.drain(..).map(|spec| (file.clone(), spec)));
+            specs.tables.extend(schema.tables.drain(..).map(|spec| (file.clone(), spec)));
+        }
+        let registry = Arc::new(Registry::new(specs, templates.clone())?);
         let macros =
             read_files(root, &[paths.macros.clone(), generic_folders(&settings)].concat(), &["sql"])?;
 

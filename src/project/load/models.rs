@@ -71,10 +71,11 @@ impl Loader<'_> {
     fn settle(&self, node: &mut Node, recorded: &Recorded) -> Result<()> {
         let config = &node.config;
         config.dbt.database.iter().try_for_each(|database| self.check_database(database, &node.place))?;
-        let shapes_a_cube = config.dimensions.is_some() || config.start.is_some() || config.through.is_some();
-        if shapes_a_cube && !matches!(recorded.stage, Some(StageCall::First(_))) {
-            return Err(problem!("`dimensions`, `start` and `through` have no effect here")
-                .help("set them on the stage that calls `cube()`; later stages follow it"));
+        if let Some(name) =
+            config.cube_setting().filter(|_| !matches!(recorded.stage, Some(StageCall::First(_))))
+        {
+            return Err(problem!("`{name}` has no effect here")
+                .help("set it on the stage that calls `cube()`; later stages follow it"));
         }
         if let Kind::Model(materialization, _) = &mut node.kind {
             let usual = if recorded.stage.is_some() { Materialization::Cube } else { Materialization::View };

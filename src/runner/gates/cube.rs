@@ -7,18 +7,19 @@ use super::{Subject, Verdict};
 use crate::diagnostic::Result;
 use crate::diagnostic::wording::{count, quoted};
 use crate::expr::decimal::Decimal;
-use crate::expr::{Node, NodeId, Op};
-use crate::project::Stage;
+use crate::expr::{Accumulation, Node, NodeId, Op};
+use crate::project::{Key, Stage};
 use crate::store::{Build, StoredKey};
 
 pub fn key_floor(build: &Build, at_least: usize, required: &[String], on_latest_date: bool) -> Verdict {
+    let latest = build.dates().pop();
     let has_rows =
-        |key: &&StoredKey| key.last_date.is_some_and(|last| !on_latest_date || last == build.range.last);
+        |key: &&StoredKey| key.last_date.is_some_and(|last| !on_latest_date || Some(last) == latest);
     let (present, missing): (Vec<_>, Vec<_>) = build.keys.iter().partition(has_rows);
     let passed = present.len() >= at_least && missing.iter().all(|key| !required.contains(&key.name));
     let mut message = format!("{} with rows", count(present.len(), "key"));
-    if on_latest_date {
-        message += &format!(" on {}", build.range.last);
+    if let Some(latest) = latest.filter(|_| on_latest_date) {
+        message += &format!(" on {latest}");
     }
     if present.len() < at_least {
         message += &format!(", fewer than {at_least}");
@@ -33,7 +34,14 @@ impl Subject<'_> {
     /// Every grouping set as it was written, and the coarsest as it reads back, must add up to the facts.
     pub(super) async fn totals(&self, build: &Build) -> Result<Verdict> {
         let stage = self.node.stage().expect("a build is of a stage");
-        let built = stage.keys.iter().filter(|key| key.is_base).filter_map(|key| {
+        let is_in_coarsest = |key: &&Key| {
+            stage
+                .graph
+                .parts([key.node])
+                .into_iter()
+                .all(|part| stage.cube.tables[stage.cube.table(part)].is_in(build.sets[0]))
+        };
+        let built = stage.keys.iter().filter(|key| key.is_base).filter(is_in_coarsest).filter_map(|key| {
             Some((
                 build.keys.iter().find(|stored| stored.name == key.name)?,
                 total_of(key.node, stage, build)?,
@@ -72,14 +80,18 @@ impl Subject<'_> {
 /// The value over all the facts, for a formula that adds up across days and series.
 fn total_of(id: NodeId, stage: &Stage, build: &Build) -> Option<BigDecimal> {
     let mut totals = std::collections::HashMap::<_, BigDecimal>::new();
-    for id in stage.graph.reach([id]) {
+    // Tables may cover different days, on which a formula over both is undefined.
+    stage.graph.parts([id]).into_iter().map(|part| stage.cube.table(part)).all_equal().then_some(())?;
+    for id in stage.graph.reach_until([id], |node| matches!(node, Node::Measure { .. })) {
         let operand = |index: usize| totals.get(&stage.graph[id].operands()[index]);
         let constant = |index: usize| {
             if let Node::Number(n) = &stage.graph[stage.graph[id].operands()[index]] { Some(n) } else { None }
         };
         let both = || operand(0).zip(operand(1));
         let total = match &stage.graph[id] {
-            Node::Part(part) => build.parts.get(stage.cube.position(*part)).map(|part| part.sum.clone()),
+            Node::Part(part) | Node::Measure { part, accumulation: Accumulation::Flow, .. } => {
+                build.parts.get(stage.cube.position(*part)).and_then(|part| part.sum.clone())
+            }
             Node::Number(number) => Some(number.clone()).filter(|number| *number == 0),
             Node::Apply(Op::Add, _) => both().map(|(a, b)| a + b),
             Node::Apply(Op::Subtract, _) => both().map(|(a, b)| a - b),

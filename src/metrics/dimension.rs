@@ -1,0 +1,118 @@
+//! Dimensions and tables as the registry declares them.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use sqlparser::ast::{Expr, Ident, visit_expressions_mut};
+
+use super::spec::{DimensionSpec, TableSpec};
+use crate::calendar::Period;
+use crate::db::{check_name, identifier};
+use crate::diagnostic::{Place, Result, SourceFile, problem};
+use crate::expr::parse_expression;
+
+/// Each `data_type`, and what makes equal values of any type into the same text.
+const TYPES: [(&str, &str); 10] = [
+    ("string", "{}"),
+    ("text", "{}"),
+    ("integer", "trim_scale({}::numeric)"),
+    ("int", "trim_scale({}::numeric)"),
+    ("number", "trim_scale({}::numeric)"),
+    ("numeric", "trim_scale({}::numeric)"),
+    ("float", "trim_scale({}::numeric)"),
+    ("boolean", "{}::boolean"),
+    ("bool", "{}::boolean"),
+    ("date", "{}::date"),
+];
+
+pub struct DimensionEntry {
+    pub spec: DimensionSpec,
+    pub place: Place,
+    file: Arc<SourceFile>,
+    classification: Option<Expr>,
+    cast: &'static str,
+}
+
+/// How one table's facts give a dimension's members.
+#[derive(Clone, Debug)]
+pub struct MemberSql {
+    pub sql: String,
+    /// The column that must be there, unless it is for the database to check a formula.
+    pub column: Option<String>,
+    pub place: Place,
+}
+
+impl MemberSql {
+    pub fn of_column(column: &str, place: &Place) -> Self {
+        Self { sql: identifier(column), column: Some(column.to_owned()), place: place.clone() }
+    }
+}
+
+impl DimensionEntry {
+    pub(super) fn read(spec: DimensionSpec, file: &Arc<SourceFile>) -> Result<Self> {
+        let formula = spec.classification_formula.as_ref();
+        let classification = formula
+            .map(|text| parse_expression(&text.value).map_err(|mistake| mistake.at(&file.place(text))));
+        let cast = spec.data_type.as_ref().map(|name| {
+            let known = TYPES.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(&name.value));
+            let unknown = || {
+                problem!("no data type `{}`", name.value)
+                    .at(&file.place(name))
+                    .suggest(&name.value, TYPES.map(|(name, _)| name))
+            };
+            known.map(|(_, cast)| cast).ok_or_else(unknown)
+        });
+        for mapped in spec.table_column_map.iter().flatten() {
+            check_name(&mapped.column.value).map_err(|mistake| mistake.at(&file.place(&mapped.column)))?;
+        }
+        let (classification, cast) = (classification.transpose()?, cast.transpose()?.unwrap_or("{}"));
+        Ok(Self { place: file.place(&spec.key), file: file.clone(), spec, classification, cast })
+    }
+
+    /// `usual` serves for a table that the map does not have.
+    pub fn member(&self, is_table: impl Fn(&str) -> bool, usual: MemberSql) -> Result<MemberSql> {
+        if let Some(name) = &self.spec.enricher {
+            return Err(super::no_enricher(&self.spec.key.value, &name.value).at(&self.file.place(name)));
+        }
+        let map = self.spec.table_column_map.as_deref().unwrap_or_default();
+        let mapped = map.iter().find(|mapped| is_table(&mapped.table));
+        let mut member = mapped.map_or(usual, |mapped| {
+            MemberSql::of_column(&mapped.column.value, &self.file.place(&mapped.column))
+        });
+        if let Some((mut formula, text)) =
+            self.classification.clone().zip(self.spec.classification_formula.as_ref())
+        {
+            // The formula may call the column what any of the tables does.
+            let own = Ident::with_quote('"', member.column.take().unwrap_or_default());
+            _ = visit_expressions_mut(&mut formula, |expr| {
+                if let Expr::Identifier(name) = expr
+                    && map.iter().any(|mapped| mapped.column.value == name.value)
+                {
+                    name.clone_from(&own);
+                }
+                ControlFlow::<()>::Continue(())
+            });
+            member = MemberSql { sql: format!("({formula})"), column: None, place: self.file.place(text) };
+        }
+        Ok(MemberSql { sql: self.cast.replacen("{}", &member.sql, 1), ..member })
+    }
+}
+
+pub struct TableEntry {
+    pub name: String,
+    pub date_column: (String, Place),
+    /// What one fact covers.
+    pub granularity: Period,
+    pub place: Place,
+}
+
+impl TableEntry {
+    pub(super) fn read(spec: TableSpec, file: &Arc<SourceFile>) -> Self {
+        Self {
+            place: file.place(&spec.name),
+            date_column: (spec.date_column.value.clone(), file.place(&spec.date_column)),
+            granularity: spec.granularity.unwrap_or(Period::Day),
+            name: spec.name.value,
+        }
+    }
+}

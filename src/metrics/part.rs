@@ -1,0 +1,122 @@
+//! Parts: the aggregates of facts that every metric is a formula of, and what each is over a span of days.
+
+use bigdecimal::BigDecimal;
+
+use crate::calendar::{Period, Span};
+use crate::diagnostic::{Place, Result, problem};
+use crate::expr::{Accumulation, Fold, Graph, Node, NodeId, Op, PartId};
+
+#[derive(Clone, Debug)]
+pub struct Part {
+    pub metric: String,
+    pub table: String,
+    pub rule: Rule,
+    pub operand: Operand,
+    /// A condition on each fact.
+    pub filter: Option<String>,
+    /// For a balance, the columns that name what has one. With none, each date's facts replace all earlier ones.
+    pub entity: Vec<String>,
+    /// The dimensions that its table lacks. It exists only where they are rolled up.
+    pub rolled_up: Vec<(String, Place)>,
+    pub is_required: bool,
+    /// What stands for NULL in a fact.
+    pub null_fact: Option<BigDecimal>,
+    /// What stands for an undefined value of the part.
+    pub null_value: Option<BigDecimal>,
+    pub place: Place,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rule {
+    Sum,
+    Count,
+    Min,
+    Max,
+    Distinct,
+    /// A balance is stored as its changes, which add up across series and days.
+    Opening,
+    Closing,
+}
+
+#[derive(Clone, Debug)]
+pub enum Operand {
+    Rows,
+    Column(String),
+    Expression(String),
+}
+
+/// What a cube makes of the parts in it.
+#[derive(Clone, Copy, Debug)]
+pub struct Frame {
+    pub grain: Period,
+    /// Some table does not cover all of the cube's days or grouping sets.
+    pub has_gaps: bool,
+}
+
+impl Frame {
+    pub const DAILY: Self = Self { grain: Period::Day, has_gaps: false };
+
+    /// The days that one cell covers. Coarser cubes are worked out day by day, and read at each period's end.
+    pub fn span(self) -> Span {
+        if self.grain == Period::Day { Span::Days(1) } else { Span::ToDate(self.grain) }
+    }
+
+    /// `value`, on the days and in the grouping sets that the part's table covers.
+    pub fn mask(self, value: NodeId, part: PartId, graph: &mut Graph) -> NodeId {
+        if !self.has_gaps {
+            return value;
+        }
+        let operands = [graph.add(Node::Covered(part)), value, graph.add(Node::Null)];
+        graph.apply(Op::If, operands)
+    }
+}
+
+impl Part {
+    pub fn is_balance(&self) -> bool {
+        matches!(self.rule, Rule::Opening | Rule::Closing)
+    }
+
+    /// The part over all the facts in the span that ends on each day.
+    pub fn measure(&self, id: PartId, span: Span, frame: Frame, graph: &mut Graph) -> Result<NodeId> {
+        if self.is_balance() && span != frame.span() {
+            return Err(problem!(
+                "`{}` is a balance, and adding up the levels of several days means nothing",
+                self.metric
+            )
+            .help(
+                "compare it with an earlier level, as `_yoy` does, or take its average, as `_avg_30d` does",
+            ));
+        }
+        let daily =
+            graph.add(if self.rule == Rule::Distinct { Node::Turnover(id, span) } else { Node::Part(id) });
+        let mut fold = |of, fold, span| {
+            if span == Span::Days(1) { of } else { graph.add(Node::Window { of, fold, span }) }
+        };
+        let (value, accumulation) = match self.rule {
+            Rule::Sum | Rule::Count => (fold(daily, Fold::Sum, span), Accumulation::Flow),
+            Rule::Min => (fold(daily, Fold::Min, span), Accumulation::Neither),
+            Rule::Max => (fold(daily, Fold::Max, span), Accumulation::Neither),
+            Rule::Distinct => (fold(daily, Fold::Sum, Span::All), Accumulation::Neither),
+            Rule::Closing => (fold(daily, Fold::Sum, Span::All), Accumulation::Level),
+            Rule::Opening => {
+                let level = fold(daily, Fold::Sum, Span::All);
+                (fold(level, Fold::First, span), Accumulation::Level)
+            }
+        };
+        let mut of = frame.mask(value, id, graph);
+        let may_be_undefined = frame.has_gaps || matches!(self.rule, Rule::Min | Rule::Max);
+        let stand_in = self.null_value.as_ref().filter(|_| may_be_undefined);
+        if let Some(stand_in) = stand_in {
+            let operands = [of, graph.number(stand_in.clone())];
+            of = graph.apply(Op::Coalesce, operands);
+        }
+        let accumulation = match accumulation {
+            _ if stand_in.is_some_and(|value| *value != 0) => Accumulation::Neither,
+            // The windows of neighbouring cells overlap.
+            Accumulation::Flow if span != frame.span() => Accumulation::Level,
+            other => other,
+        };
+        let is_plain = of == daily && accumulation == Accumulation::Flow;
+        Ok(if is_plain { of } else { graph.add(Node::Measure { part: id, span, of, accumulation }) })
+    }
+}

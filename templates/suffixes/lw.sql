@@ -1,0 +1,2 @@
+{% set meaning = "a week before" %}
+{{ at('-7 days') }}

@@ -1,0 +1,2 @@
+{% set meaning = "a year before" %}
+{{ at('-1 year') }}

@@ -1,0 +1,2 @@
+{% set meaning = "lowest daily value of the last " ~ n ~ " days" %}
+{{ daily('min', n ~ ' days') }}

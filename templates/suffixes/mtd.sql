@@ -1,0 +1,2 @@
+{% set meaning = "since the month began" %}
+{{ over('month') }}

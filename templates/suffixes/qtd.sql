@@ -1,0 +1,2 @@
+{% set meaning = "since the quarter began" %}
+{{ over('quarter') }}

@@ -1,0 +1,2 @@
+{% set meaning = "over the last " ~ n ~ " days" %}
+{{ over(n ~ ' days') }}

@@ -1,0 +1,2 @@
+{% set meaning = "since the week began" %}
+{{ over('week') }}
