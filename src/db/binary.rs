@@ -36,11 +36,6 @@ impl<'a> Fields<'a> {
     pub fn int4(&mut self) -> Option<i32> {
         self.bytes().map(|mut bytes| bytes.get_i32())
     }
-
-    #[inline]
-    pub fn int8(&mut self) -> Option<i64> {
-        self.bytes().map(|mut bytes| bytes.get_i64())
-    }
 }
 
 /// The rows of a query, each ready for [`Fields`].
