@@ -28,7 +28,7 @@ impl Run<'_> {
                 .published_build(&parent.name, store)
                 .await?
                 .ok_or_else(|| problem!("`{}` is not published", parent.name))?;
-            let source = self.sources.borrow_mut().remove(&parent.id);
+            let source = self.sources.borrow_mut().remove(&id);
             builder.later(parent, source).await?
         } else {
             let mut facts =
@@ -44,9 +44,14 @@ impl Run<'_> {
             }
             built
         };
-        if dag.children(id).iter().any(|child| self.plan.engines.contains_key(child)) {
-            self.sources.borrow_mut().insert(build.id, source);
-        }
+        let children = dag.children(id).iter().filter(|child| self.plan.engines.contains_key(child));
+        let on_this = children.filter(|&&child| {
+            dag[child]
+                .stage()
+                .and_then(|child| child.parent.as_ref())
+                .is_some_and(|parent| parent.name == stage.name)
+        });
+        self.sources.borrow_mut().extend(on_this.map(|&child| (child, source.clone())));
         Ok(Candidate::of_build(build))
     }
 

@@ -97,8 +97,8 @@ struct Run<'a> {
     /// A run that only tests has none.
     lock: Option<Mutex<RunLock>>,
     state: RefCell<State>,
-    /// What each stage was computed from, by its build, while stages on it have yet to run.
-    sources: RefCell<HashMap<i64, Arc<Source>>>,
+    /// For each stage that has yet to run, what its parent has just been computed from.
+    sources: RefCell<HashMap<NodeId, Arc<Source>>>,
 }
 
 impl Plan<'_> {
