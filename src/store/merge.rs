@@ -7,10 +7,15 @@ use super::Store;
 use super::indexes::sync_indexes;
 use super::publish::LOCK_TIMEOUT;
 use super::replace::Failure;
+use super::rows::replace_rows;
 use crate::db::{Column, Relation, columns, identifier};
 use crate::diagnostic::wording::quoted;
 use crate::diagnostic::{Result, problem};
 use crate::project::{Node, SchemaChange, Strategy};
+
+/// `incremental_predicates` know the two tables by dbt's names.
+const OLD: &str = "dbt_internal_dest";
+const NEW: &str = "dbt_internal_source";
 
 impl Store {
     /// Returns what the user should be warned of.
@@ -42,28 +47,39 @@ impl Store {
         };
         self.patiently(target, reshape).await?;
 
-        let names = shape.written.iter().map(|name| identifier(name)).collect_vec();
-        let insert = format!("insert into {target} ({0}) select {0} from {new} as new", names.join(", "));
+        let names = shape.written.iter().map(|name| identifier(name)).join(", ");
+        let insert = format!("insert into {target} ({names}) select {names} from {new} as {NEW}");
         let strategy = config.incremental_strategy.unwrap_or(Strategy::DeleteInsert);
-        let statements = if strategy == Strategy::Append || config.unique_key.is_empty() {
-            vec![insert]
+        let mut statements = Vec::new();
+        if strategy == Strategy::Append || config.unique_key.is_empty() {
+            statements.push(insert);
         } else {
             let key = Key::of(transaction, &config.unique_key, new).await?;
+            let limits: String =
+                config.dbt.predicates.iter().map(|limit| format!(" and ({limit}\n)")).collect();
             if strategy == Strategy::DeleteInsert {
-                vec![
-                    format!("delete from {target} where ({0}) in (select {0} from {new})", key.list("")),
-                    insert,
-                ]
+                let doomed = format!("as {OLD} where ({0}) in (select {0} from {new}){limits}", key.list(""));
+                replace_rows(transaction, target, &doomed, &insert).await?;
             } else {
                 key.check_unique(transaction, new).await?;
-                let same = format!("({}) = ({})", key.list("old."), key.list("new."));
-                let assignments = names.iter().map(|name| format!("{name} = new.{name}")).join(", ");
-                vec![
-                    format!("update {target} as old set {assignments} from {new} as new where {same}"),
-                    format!("{insert} where not exists (select from {target} as old where {same})"),
-                ]
+                let same = format!(
+                    "({}) = ({}){limits}",
+                    key.list(&format!("{OLD}.")),
+                    key.list(&format!("{NEW}."))
+                );
+                // The update may move a row outside the predicates, so both must see the table as it was.
+                let insert =
+                    format!("{insert} where not exists (select from {target} as {OLD} where {same})");
+                let assignments =
+                    shape.updated(node)?.map(|name| format!("{0} = {NEW}.{0}", identifier(name))).join(", ");
+                statements.push(match assignments.is_empty() {
+                    true => insert,
+                    false => format!(
+                        "with cube_updated as (update {target} as {OLD} set {assignments} from {new} as {NEW} where {same}) {insert}"
+                    ),
+                });
             }
-        };
+        }
         for statement in statements.iter().chain([&format!("drop table {new}")]) {
             transaction.execute_typed(statement, &[]).await?;
         }
@@ -120,6 +136,23 @@ impl Shape {
         }
         let written = new.iter().filter(|column| policy != SchemaChange::Ignore || !added.contains(column));
         Ok(Self { changes, written: written.map(|column| column.name.clone()).collect(), warnings })
+    }
+
+    /// The columns that a merge changes in a row that is there already.
+    fn updated(&self, node: &Node) -> Result<impl Iterator<Item = &String>> {
+        let (only, except) = (&node.config.dbt.merge_update_columns, &node.config.dbt.merge_exclude_columns);
+        let means = |given: &String, name: &String| given.trim_matches('"').eq_ignore_ascii_case(name);
+        if let Some(unknown) =
+            only.iter().chain(except).find(|given| !self.written.iter().any(|name| means(given, name)))
+        {
+            return Err(problem!("the merge's columns include `{unknown}`, which the model lacks")
+                .help("correct `merge_update_columns` or `merge_exclude_columns`")
+                .suggest(unknown, &self.written));
+        }
+        Ok(self.written.iter().filter(move |name| {
+            let is_among = |list: &[String]| list.iter().any(|given| means(given, name));
+            (only.is_empty() || is_among(only)) && !is_among(except)
+        }))
     }
 }
 

@@ -11,6 +11,7 @@ mod lock;
 mod merge;
 mod publish;
 mod replace;
+mod rows;
 mod snapshot;
 mod state;
 mod tables;

@@ -7,6 +7,7 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{Json, Type};
 
 use super::Store;
+use super::rows::replace_rows;
 use crate::db::{Relation, columns, identifier};
 use crate::diagnostic::{Diagnostic, problem};
 
@@ -57,6 +58,7 @@ type Result<T = ()> = std::result::Result<T, Failure>;
 struct Existing {
     /// As in `drop …`.
     kind: String,
+    holds_rows: bool,
     is_ours: bool,
     /// As in `with (…)`.
     options: Option<String>,
@@ -85,10 +87,18 @@ impl<'a> Replacement<'a> {
         adopt: bool,
     ) -> Result<Self> {
         let sql = INSPECT.replace("{published}", &store.relation("published").to_string());
-        let row = transaction.query_typed_opt(&sql, &[(&target.to_string(), Type::TEXT)]).await?;
+        let values = [(&target.to_string() as _, Type::TEXT), (&store.schema as _, Type::TEXT)];
+        let row = transaction.query_typed_opt(&sql, &values).await?;
         let existing = row.map(|row| row.get::<_, Json<Existing>>(0).0);
         if existing.as_ref().is_some_and(|existing| !existing.is_ours && !adopt) {
             return Err(not_ours(target).into());
+        }
+        if let Some(Existing { kind, holds_rows: false, .. }) = &existing {
+            let taken = problem!(
+                "the {kind} {} has this name, and only a table or a view can be adopted",
+                target.plain()
+            );
+            return Err(taken.help("rename one of the two").into());
         }
         Ok(Self { store, transaction, target, version, existing })
     }
@@ -148,10 +158,9 @@ impl<'a> Replacement<'a> {
             return Err(self.would_break());
         }
         let names = new.iter().map(|column| identifier(&column.name)).join(", ");
-        let sql = format!(
-            "delete from {target}; insert into {target} ({names}) select {names} from {candidate}; drop table {candidate};
-             analyze (skip_locked) {target}"
-        );
+        let insert = format!("insert into {target} ({names}) select {names} from {candidate}");
+        replace_rows(self.transaction, target, "", &insert).await?;
+        let sql = format!("drop table {candidate}; analyze (skip_locked) {target}");
         Ok(self.transaction.batch_execute(&sql).await?)
     }
 

@@ -40,7 +40,7 @@ fn what_is_not_supported_is_refused_by_name() {
             "the materialization \"materialized_view\"",
         ),
         (model, "{{ config(incremental_strategy='microbatch') }}", "the strategy `microbatch`"),
-        (model, "{{ config(merge_update_columns=['a']) }}", "the setting `merge_update_columns`"),
+        (model, "{{ config(unlogged=true) }}", "the setting `unlogged`"),
         (model, "{% if execute %}{% set found = run_query('select 1') %}{% endif %}", "`run_query`"),
         (model, "{% call statement('s') %}select 1{% endcall %}", "`statement`"),
         (model, "{{ adapter.get_columns_in_relation(this) }}", "`adapter.get_columns_in_relation`"),

@@ -97,3 +97,25 @@ fn an_adopted_table_keeps_its_history() {
     project.ok("run --adopt");
     assert_eq!(loaded(&project), "1|old 2|new");
 }
+
+#[test]
+fn a_merge_keeps_to_its_columns_and_predicates() {
+    let merge = "incremental_strategy='merge'";
+    let limit = "incremental_predicates=[\"DBT_INTERNAL_DEST.value = 'a'\"]";
+    for (config, expected) in [
+        (format!("{merge}, merge_update_columns=['batch']"), "1|a 2|e NULL|b"),
+        (format!("{merge}, merge_exclude_columns=['VALUE']"), "1|a 2|e NULL|b"),
+        (format!("{merge}, {limit}"), "1|c 2|e NULL|b NULL|d"),
+        (limit.to_owned(), "1|c 2|e NULL|b NULL|d"),
+    ] {
+        let project = loading(&format!("unique_key='id', {config}"), "*");
+        project.sql(SECOND_BATCH);
+        project.ok("run");
+        assert_eq!(loaded(&project), expected, "{config}");
+        assert_eq!(project.value("select batch from latest where id = 1"), "2");
+        model(&project, &format!("unique_key='id', {merge}, merge_exclude_columns='valeu'"), "*")
+            .cube("run")
+            .exits(1)
+            .says("`valeu`");
+    }
+}

@@ -13,6 +13,7 @@ mod harness;
 mod incremental;
 mod init;
 mod mistakes;
+mod neighbours;
 mod numbers;
 mod operating;
 mod project;

@@ -25,18 +25,8 @@ const INERT: [&str; 11] = [
 ];
 
 /// These would, unless they are empty or false.
-const REFUSED: [&str; 10] = [
-    "sql_header",
-    "unlogged",
-    "incremental_predicates",
-    "predicates",
-    "merge_update_columns",
-    "merge_exclude_columns",
-    "batch_size",
-    "begin",
-    "lookback",
-    "concurrent_batches",
-];
+const REFUSED: [&str; 6] =
+    ["sql_header", "unlogged", "batch_size", "begin", "lookback", "concurrent_batches"];
 
 #[derive(Clone, Debug, Default)]
 pub struct DbtConfig {
@@ -45,6 +35,10 @@ pub struct DbtConfig {
     pub grants: IndexMap<String, Vec<String>>,
     pub persist_docs: PersistDocs,
     pub is_contract_enforced: bool,
+    /// Of an incremental model: the conditions on the old rows that a new one may replace.
+    pub predicates: Vec<String>,
+    pub merge_update_columns: Vec<String>,
+    pub merge_exclude_columns: Vec<String>,
     /// Of a seed.
     pub quote_columns: Option<bool>,
     /// Of a source.
@@ -96,7 +90,12 @@ impl DbtConfig {
     pub fn set(&mut self, key: &str, value: &Value) -> Result<()> {
         let is_empty =
             matches!(value, Value::Null | Value::Bool(false)) || value.as_array().is_some_and(Vec::is_empty);
+        let list =
+            || read::<Option<_>>(key, value).map(|list| list.map(OneOrMany::into_vec).unwrap_or_default());
         match key {
+            "incremental_predicates" | "predicates" => self.predicates = list()?,
+            "merge_update_columns" => self.merge_update_columns = list()?,
+            "merge_exclude_columns" => self.merge_exclude_columns = list()?,
             "database" => self.database = read(key, value)?,
             "grants" => {
                 for (privilege, roles) in read::<IndexMap<String, Option<OneOrMany<String>>>>(key, value)? {
