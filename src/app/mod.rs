@@ -45,7 +45,7 @@ enum Command {
     /// Run the gates on what is published
     Test(Selectors),
     /// Run the last run again as it was asked for, leaving out what it has done
-    Retry(run::Queue),
+    Retry(run::Retry),
     /// Publish a cube's build before
     Rollback(run::Rollback),
     /// Show what is fresh, stale or failed
@@ -160,7 +160,7 @@ async fn dispatch(command: Command, global: &Global) -> Result<(), Stop> {
         Command::Run(run) => run::execute(run.request(), global).await,
         Command::Seed(run) => run::execute(Request { seeds_only: true, ..run.request() }, global).await,
         Command::Test(selectors) => run::execute(selectors.request(Action::Test), global).await,
-        Command::Retry(queue) => run::retry(queue, global).await,
+        Command::Retry(retry) => run::retry(retry, global).await,
         Command::Rollback(rollback) => run::execute(rollback.request(), global).await,
         Command::Status(status) => status.execute(global).await,
         Command::Report(render) => render.execute(global).await,

@@ -32,13 +32,27 @@ pub struct Run {
     fail_fast: bool,
     #[command(flatten)]
     queue: Queue,
+    #[command(flatten)]
+    alarm: Alarm,
+}
+
+#[derive(Args)]
+pub struct Retry {
+    #[command(flatten)]
+    queue: Queue,
+    #[command(flatten)]
+    alarm: Alarm,
+}
+
+#[derive(Args)]
+struct Alarm {
     /// A shell command to run if the run fails, with the results file as $1
     #[arg(long, env = "CUBE_ON_FAILURE", hide_env_values = true, value_name = "COMMAND")]
     on_failure: Option<String>,
 }
 
 #[derive(Args)]
-pub struct Queue {
+struct Queue {
     /// Queue behind another run, rather than exit with 3
     #[arg(long)]
     wait: bool,
@@ -54,7 +68,7 @@ pub struct Rollback {
 
 impl Run {
     pub fn request(self) -> Request {
-        let Self { selectors, engine, full_refresh, through, adopt, fail_fast, queue, on_failure } = self;
+        let Self { selectors, engine, full_refresh, through, adopt, fail_fast, queue, alarm } = self;
         Request {
             engine,
             full_refresh,
@@ -62,7 +76,7 @@ impl Run {
             adopt,
             fail_fast,
             wait: queue.wait,
-            on_failure,
+            on_failure: alarm.on_failure,
             ..selectors.request(Action::Build)
         }
     }
@@ -86,21 +100,15 @@ impl Rollback {
 }
 
 pub async fn execute(request: Request, global: &Global) -> Result<(), Stop> {
-    let request = Request { vars: global.vars.clone(), threads: global.threads, ..request };
-    let settings = global.settings()?;
-    let command = request
-        .on_failure
-        .clone()
-        .or(settings.on_failure.clone())
-        .filter(|_| request.action != Action::Rollback);
-    let outcome = perform(request, global, &watch_signals()?).await;
-    if let Some((command, stop)) = command.zip(outcome.as_ref().err()) {
-        on_failure::run(&command, stop, &settings).await.unwrap_or_else(|fault| fault.log());
+    match request.action {
+        Action::Rollback => perform(request, global).await,
+        _ => on_failure::watch(request.on_failure.clone(), global, perform(request, global)).await,
     }
-    outcome
 }
 
-async fn perform(request: Request, global: &Global, interrupted: &Halt) -> Result<(), Stop> {
+async fn perform(request: Request, global: &Global) -> Result<(), Stop> {
+    let request = Request { vars: global.vars.clone(), threads: global.threads, ..request };
+    let interrupted = &watch_signals()?;
     let (project, action) = (global.project()?, request.action);
     let plan = Plan::new(&project, request)?;
     let session = tokio::select! {
@@ -114,13 +122,20 @@ async fn perform(request: Request, global: &Global, interrupted: &Halt) -> Resul
 }
 
 /// Runs the last build again as it was asked for, leaving out what it has done.
-pub async fn retry(queue: Queue, global: &Global) -> Result<(), Stop> {
-    let session = global.open(&global.settings()?).await?;
-    let nothing =
-        || Mistakes::from(problem!("nothing has run in this schema yet").help("start with `cube run`"));
+pub async fn retry(Retry { queue, alarm }: Retry, global: &Global) -> Result<(), Stop> {
+    on_failure::watch(alarm.on_failure, global, repeat(queue, global)).await
+}
+
+async fn repeat(queue: Queue, global: &Global) -> Result<(), Stop> {
+    let settings = global.settings()?;
+    let (session, schema) = (global.open(&settings).await?, &settings.schema);
+    let nothing = || {
+        let help = "start with `cube run`, or give the --target or --schema that the run had";
+        Mistakes::from(problem!("nothing has run in the schema {schema} yet").help(help))
+    };
     let (last, request) = session.store.last_build::<Request>().await?.ok_or_else(nothing)?;
     if last.success == Some(true) {
-        print("The last run succeeded, so there is nothing to retry.");
+        print(format_args!("The last run in the schema {schema} succeeded, so there is nothing to retry."));
         return Ok(());
     }
     let global = Global {
@@ -129,7 +144,7 @@ pub async fn retry(queue: Queue, global: &Global) -> Result<(), Stop> {
         ..global.clone()
     };
     let retries_since = request.retries_since.or(Some(last.started_at));
-    execute(Request { retries_since, wait: request.wait || queue.wait, ..request }, &global).await
+    perform(Request { retries_since, wait: request.wait || queue.wait, ..request }, &global).await
 }
 
 fn watch_signals() -> Result<Halt> {

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::{Global, Selectors, print};
-use crate::diagnostic::wording::number;
+use crate::diagnostic::wording::{number, quoted};
 use crate::runner::{Standing, Stop};
 use crate::tabular::grid;
 
@@ -52,12 +52,20 @@ impl Status {
                 words.into_iter().chain([time, count.map(|rows| number(rows as u64)), detail]).collect_vec(),
             );
         }
+        let is_in_project = |name: &&String| project.dag.iter().any(|(_, node)| node.name == **name);
+        let removed = state.published.keys().filter(|name| !is_in_project(name)).sorted().collect_vec();
         if self.format == Format::Json {
             let last =
                 last.map(|run| json!({ "id": run.id, "started_at": run.started_at, "success": run.success }));
-            print(format_args!("{:#}", json!({ "last_run": last, "nodes": nodes })));
+            print(format_args!("{:#}", json!({ "last_run": last, "nodes": nodes, "removed": removed })));
         } else {
             print(grid(&["name", "kind", "status", "published", "rows", "detail"], &rows));
+            if !removed.is_empty() {
+                print(format_args!(
+                    "\nNo longer in the project, and published until dropped: {}",
+                    quoted(&removed)
+                ));
+            }
             last.inspect(|run| {
                 print(format_args!(
                     "\nRun {}, the last, began at {:.0} and {}.",

@@ -121,6 +121,12 @@ impl Plan<'_> {
         self.check_against(&state, store).await?;
 
         store.prepare(&project.templates).await?;
+        // What a killed run has left may take up the room that this one needs.
+        if lock.is_some()
+            && let Err(error) = store.clean(&project.dag).await
+        {
+            tracing::warn!("cannot tidy up after earlier runs: {error}");
+        }
         for schema in self.schemas() {
             create_schema(&*store.database.connection().await?, schema).await?;
         }
@@ -149,14 +155,19 @@ impl Plan<'_> {
             stale: stale.collect(),
             results: nodes,
         };
-        project.write_target(
-            RESULTS_FILE,
-            &serde_json::to_vec_pretty(&results).expect("results are plain data"),
-        )?;
+        let write = || {
+            project.write_target(
+                RESULTS_FILE,
+                &serde_json::to_vec_pretty(&results).expect("results are plain data"),
+            )
+        };
+        let written = write();
         // What is published stays published, so a fault here does not fail the run.
         if let Err(error) = run.tidy_up(&results).await {
             tracing::warn!("the next run will tidy up after this one: {error}");
         }
+        // On a full disk, tidying up is what makes room for the file.
+        written.or_else(|_| write())?;
         Ok(results)
     }
 }
@@ -166,7 +177,7 @@ impl Run<'_> {
         self.store.finish_run(results.id, results).await?;
         if self.lock.is_some() && self.interrupted.reason().is_none() {
             self.keep_lock().await?;
-            self.store.clean().await?;
+            self.store.clean(&self.project.dag).await?;
         }
         Ok(())
     }

@@ -23,7 +23,8 @@ impl Run<'_> {
         for tries in 0..=retries {
             let Err(fault) = self.try_node(id, tries > 0, &mut result).await else { break };
             let pause = FIRST_RETRY_PAUSE * 2_u32.pow(tries.min(6));
-            if fault.is_passing() && tries < retries {
+            // Another try at what is published would append its rows again, or undo a rollback.
+            if fault.is_passing() && !result.published && tries < retries {
                 tracing::warn!(
                     node = node.name,
                     "{}: {fault}; trying again in {} s",
@@ -51,8 +52,15 @@ impl Run<'_> {
     async fn try_node(&self, id: NodeId, is_retry: bool, result: &mut NodeResult) -> Result<()> {
         let node = &self.project.dag[id];
         self.keep_lock().await?;
-        if is_retry && self.was_published_unheard(node).await? {
+        if is_retry && self.plan.request.action != Action::Test && self.was_published_unheard(node).await? {
             result.published = true;
+            if node.config.post_hooks.iter().any(|hook| !hook.in_transaction) {
+                return Err(problem!(
+                    "`{}` is published, but the connection was lost before its last hooks",
+                    node.name
+                )
+                .help("run it again"));
+            }
             return Ok(());
         }
         let (store, timeout) = (self.store.for_work(), node.config.timeout.or(self.project.settings.timeout));

@@ -34,6 +34,8 @@ pub struct Request {
     /// As they were typed.
     pub vars: Option<String>,
     pub threads: Option<usize>,
+    /// It may hold a token, and what the database says must never reach a shell.
+    #[serde(skip)]
     pub on_failure: Option<String>,
     /// When the first of the runs that this one retries began.
     pub retries_since: Option<Timestamp>,

@@ -6,12 +6,13 @@ use tokio_postgres::error::SqlState;
 use super::Store;
 use super::publish::LOCK_TIMEOUT;
 use crate::diagnostic::Result;
+use crate::project::Dag;
 
 impl Store {
     /// Must be called under the run lock, with no node running.
     ///
     /// What a reader holds, or someone's view depends on, is left for a later run.
-    pub async fn clean(&self) -> Result<()> {
+    pub async fn clean(&self, dag: &Dag) -> Result<()> {
         let [published, builds, failures] =
             ["published", "builds", "failures"].map(|name| self.relation(name));
         // Later builds read earlier ones, and so go first.
@@ -26,6 +27,14 @@ impl Store {
              order by id desc, relkind desc"
         );
         let client = self.database.connection().await?;
+        // These records would keep the storage of a dropped relation, or of a removed node's failure, for ever.
+        let forget = format!(
+            "with dropped as (delete from {published} where relation not in (select oid from pg_class)),
+                  removed as (delete from {failures} where name not in (select unnest($1::text[])))
+             delete from {} where node not in (select unnest($1::text[]))",
+            self.relation("failing_rows")
+        );
+        client.execute(&forget, &[&dag.iter().map(|(_, node)| &node.name).collect_vec()]).await?;
         let rows = client.query(&unused, &[&self.schema]).await?;
         for relations in rows.chunk_by(|a, b| a.get::<_, i64>(0) == b.get::<_, i64>(0)) {
             let drops = relations.iter().map(|row| {

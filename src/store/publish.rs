@@ -141,9 +141,11 @@ impl Store {
                 format!("insert into {} values ($1, $2) on conflict do nothing", self.relation("builds"));
             transaction.execute(&sql, &[&build.id, &Json(build)]).await?;
         }
+        // A model that was renamed and kept its alias has a record under its old name, which holds its builds.
         // A view that reads as it did keeps its version, so that it makes nothing stale.
         let sql = format!(
-            "insert into {} as old (name, relation, version, build, inputs, fingerprint, row_count, rolled_back)
+            "with renamed as (delete from {0} where relation = $2::regclass and name <> $1)
+             insert into {0} as old (name, relation, version, build, inputs, fingerprint, row_count, rolled_back)
              values ($1, $2::regclass, $3, $4, $5, $6, $7, $8)
              on conflict (name) do update
              set relation = $2::regclass, version = case when $9 and old.fingerprint = $6 then old.version else $3 end,

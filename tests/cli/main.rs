@@ -18,6 +18,7 @@ mod numbers;
 mod operating;
 mod project;
 mod publishing;
+mod recovery;
 mod reference;
 mod reports;
 mod schedules;
