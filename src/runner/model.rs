@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio_postgres::Client;
 
 use super::Run;
+use super::gates::cast_to_contract;
 use super::standing::fingerprint;
 use crate::diagnostic::{Result, SourceFile};
 use crate::project::{Bindings, Kind, Materialization, NodeId};
@@ -31,6 +32,9 @@ impl Run<'_> {
             sql.wrap(&format!("create {} {relation} as\n", if is_view { "view" } else { "table" }), "");
         // As a prepared statement, a model can be one query and no more.
         let rows = client.execute_typed(&create.text, &[]).await.map_err(|error| create.blame(&error))?;
+        if !is_view {
+            cast_to_contract(node, &relation, client).await?;
+        }
         let contents = if is_view { Contents::View { sql: sql.wrap("", "").text } } else { Contents::Table };
         Ok(Candidate { version, relation, contents, inputs, fingerprint, rows: (!is_view).then_some(rows) })
     }

@@ -133,3 +133,25 @@ models:
     }
     assert_eq!(project.sql("table dev.base"), ["1"]);
 }
+
+#[test]
+fn a_table_takes_the_sizes_of_its_contract() {
+    let project = dbt_project();
+    project.write("cube.yml", "database: embedded\n").write(
+        "models/schema.yml",
+        "models:
+  - name: base
+    config: {materialized: incremental, on_schema_change: fail, contract: {enforced: true}}
+    columns: [{name: amount, data_type: 'numeric(10,2)'}, {name: code, data_type: varchar(2)}]
+",
+    );
+    project.url();
+    project.write("models/base.sql", "select 1.239 as amount, 'ab' as code").ok("run");
+    project.ok("run");
+    project
+        .write("models/base.sql", "select 1.0 as amount, 'abc' as code")
+        .cube("run")
+        .exits(1)
+        .says("too long");
+    assert_eq!(project.sql("table dev.base"), ["1.24|ab", "1.24|ab"]);
+}

@@ -1,12 +1,40 @@
 //! Contracts: the columns, types and key that others rely on.
 
 use itertools::Itertools;
+use tokio_postgres::Client;
 
 use super::{Subject, Verdict};
-use crate::db::{columns, describe, identifier};
+use crate::db::{Relation, columns, describe, identifier};
 use crate::diagnostic::Result;
 use crate::diagnostic::wording::{count, quoted};
-use crate::project::Contract;
+use crate::project::{Check, Contract, Node};
+
+/// dbt stores a contract's sizes, and takes any kind of string for another. Other types are left to the gate.
+pub async fn cast_to_contract(node: &Node, table: &Relation, client: &Client) -> Result<()> {
+    let contract = node.gates.iter().rev().find_map(|gate| match &gate.check {
+        Check::Contract(contract) if node.config.dbt.is_contract_enforced => Some(contract),
+        _ => None,
+    });
+    let Some(contract) = contract else { return Ok(()) };
+    let blame = |error| describe(&error).note("in the contract");
+    let is_akin = "select $1::text::regtype = $2::text::regtype
+                       or array[$1::text::regtype, $2::text::regtype] <@ '{text, varchar, bpchar}'";
+    let mut changes = Vec::new();
+    for column in columns(client, table).await? {
+        if let Some(Some(wanted)) = contract.columns.get(&column.name)
+            && client.query_one(is_akin, &[&column.data_type, wanted]).await.map_err(blame)?.get(0)
+        {
+            changes.push(format!("alter {} type {wanted}", identifier(&column.name)));
+        }
+    }
+    if !changes.is_empty() {
+        client
+            .execute_typed(&format!("alter table {table} {}", changes.join(", ")), &[])
+            .await
+            .map_err(blame)?;
+    }
+    Ok(())
+}
 
 impl Subject<'_> {
     pub(super) async fn contract(&self, contract: &Contract) -> Result<Verdict> {

@@ -6,6 +6,7 @@ mod query;
 
 use std::cell::Cell;
 
+pub use contract::cast_to_contract;
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use tokio_postgres::Client;
