@@ -36,22 +36,30 @@ impl Store {
         );
         client.execute(&forget, &[&dag.iter().map(|(_, node)| &node.name).collect_vec()]).await?;
         let rows = client.query(&unused, &[&self.schema]).await?;
-        for relations in rows.chunk_by(|a, b| a.get::<_, i64>(0) == b.get::<_, i64>(0)) {
-            let drops = relations.iter().map(|row| {
-                format!(
-                    "drop {} {};",
-                    if row.get(2) { "view" } else { "table" },
-                    self.relation(row.get::<_, &str>(1))
-                )
-            });
-            let id: i64 = relations[0].get(0);
-            let sql = format!("{LOCK_TIMEOUT}; {} delete from {builds} where id = {id}", drops.format(" "));
-            let in_use = [SqlState::LOCK_NOT_AVAILABLE, SqlState::DEPENDENT_OBJECTS_STILL_EXIST];
-            match client.batch_execute(&sql).await {
-                Err(error) if error.code().is_some_and(|code| in_use.contains(code)) => {}
-                other => other?,
+        let mut pending = rows.chunk_by(|a, b| a.get::<_, i64>(0) == b.get::<_, i64>(0)).collect_vec();
+        // A retired table is newer than the rejected view that reads it, and is free once that has gone.
+        loop {
+            let mut depended_on = Vec::new();
+            for &relations in &pending {
+                let drops = relations.iter().map(|row| {
+                    let kind = if row.get(2) { "view" } else { "table" };
+                    format!("drop {kind} {};", self.relation(row.get::<_, &str>(1)))
+                });
+                let id: i64 = relations[0].get(0);
+                let sql =
+                    format!("{LOCK_TIMEOUT}; {} delete from {builds} where id = {id}", drops.format(" "));
+                match client.batch_execute(&sql).await {
+                    Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {}
+                    Err(error) if error.code() == Some(&SqlState::DEPENDENT_OBJECTS_STILL_EXIST) => {
+                        depended_on.push(relations)
+                    }
+                    other => other?,
+                }
             }
+            if depended_on.len() == pending.len() {
+                return Ok(());
+            }
+            pending = depended_on;
         }
-        Ok(())
     }
 }

@@ -16,7 +16,10 @@ fn a_retry_after_a_kill_first_frees_what_was_half_built() {
         "materialized='table'",
         &format!("select ({CANDIDATES}) as n from {{{{ ref('first') }}}}"),
     );
-    project.write("tests/slow.sql", "select from {{ ref('second') }}, pause, pg_sleep(seconds) where n < 0 or random() > 2 + length(pg_sleep(seconds)::text)");
+    project.write(
+        "tests/slow.sql",
+        "select from {{ ref('second') }}, pause where pg_sleep(seconds)::text = 'never'",
+    );
     let run = project.spawn("run");
     eventually(|| project.value("select count(*) from pg_stat_activity where wait_event = 'PgSleep'") == "1");
     run.signal(Signal::SIGKILL);
