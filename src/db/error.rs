@@ -34,6 +34,9 @@ pub fn describe(error: &Error) -> Diagnostic {
     if let Some(hint) = server.hint().filter(|hint| !hint.contains("CASCADE")) {
         diagnostic = diagnostic.help(hint);
     }
+    if *server.code() == SqlState::DISK_FULL {
+        diagnostic = diagnostic.help("make room on the database server's disk, then `cube retry`");
+    }
     let passing = [
         SqlState::T_R_SERIALIZATION_FAILURE,
         SqlState::T_R_DEADLOCK_DETECTED,

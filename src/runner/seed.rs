@@ -134,7 +134,10 @@ fn copy_text(mut table: Table, readings: &[Reading], sender: &mpsc::Sender<Bytes
 /// The server counts records, and users count lines.
 fn blame(error: &tokio_postgres::Error, root: &Path, path: &str) -> Diagnostic {
     let placed = || {
-        let (_, rest) = error.as_db_error()?.where_()?.split_once(", line ")?;
+        // A full disk or a cancel has a line too, which is not at fault.
+        let server =
+            error.as_db_error().filter(|server| !matches!(&server.code().code()[..2], "53" | "57" | "58"))?;
+        let (_, rest) = server.where_()?.split_once(", line ")?;
         let records: u64 = rest.split([',', ':']).next()?.parse().ok()?;
         let mut table = Table::open(root, path).ok()?;
         (0..records).try_for_each(|_| table.next_record().ok()?.map(drop))?;

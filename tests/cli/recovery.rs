@@ -82,3 +82,15 @@ fn the_failure_command_is_not_stored_and_outlives_broken_settings() {
     alarmed("run").exits(2);
     alarmed("retry").exits(2);
 }
+
+#[test]
+fn a_full_disk_is_not_blamed_on_a_seeds_line() {
+    let project = Project::new().started();
+    project.sql(
+        "create function fill() returns bool language plpgsql as 'begin raise disk_full; end';
+         create domain heavy as int check (fill())",
+    );
+    project.write("seeds/types.yml", "seeds: [{name: codes, config: {column_types: {code: heavy}}}]");
+    let outcome = project.write("seeds/codes.csv", "code\n1\n").cube("run").exits(1).says("make room");
+    assert!(!outcome.stderr.contains("codes.csv:2"), "{}", outcome.stderr);
+}
