@@ -132,6 +132,8 @@ impl Config {
                 return Err(unsupported("the strategy `microbatch`"));
             }
             "incremental_strategy" if value == "default" => self.incremental_strategy = None,
+            "on_schema_change" if value.is_null() => self.on_schema_change = SchemaChange::default(),
+            "indexes" if value.is_null() => self.indexes.clear(),
             "materialized" => self.materialized = read(key, value)?,
             "enabled" => self.enabled = read(key, value)?,
             "alias" => self.alias = read(key, value)?,
@@ -148,7 +150,15 @@ impl Config {
             "start" => self.start = read(key, value)?,
             "through" => self.through = read(key, value)?,
             "unique_key" => {
-                self.unique_key = read::<Option<_>>(key, value)?.map(OneOrMany::into_vec).unwrap_or_default()
+                let parts: Vec<String> =
+                    read::<Option<_>>(key, value)?.map(OneOrMany::into_vec).unwrap_or_default();
+                // dbt pastes the key into SQL, where `a, b` is two columns and `coalesce(a, b)` one value.
+                let most = |part: &str| if part.contains(['(', '[', '"', '\'']) { 1 } else { usize::MAX };
+                self.unique_key = parts
+                    .iter()
+                    .flat_map(|part| part.splitn(most(part), ','))
+                    .map(|name| name.trim().to_owned())
+                    .collect();
             }
             "incremental_strategy" => self.incremental_strategy = read(key, value)?,
             "on_schema_change" => self.on_schema_change = read(key, value)?,

@@ -31,6 +31,7 @@ fn each_strategy_meets_old_rows_in_its_way_null_keys_included() {
         ("", appended),
         ("incremental_strategy='append', unique_key='id'", appended),
         ("unique_key='id'", replaced),
+        ("unique_key='id, batch', on_schema_change=none, indexes=none", appended),
         ("incremental_strategy='merge', unique_key=['id']", replaced),
         ("incremental_strategy='delete+insert', unique_key=['id', 'length(value)']", replaced),
     ] {
