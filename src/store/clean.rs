@@ -6,12 +6,13 @@ use tokio_postgres::error::SqlState;
 use super::Store;
 use super::publish::LOCK_TIMEOUT;
 use crate::diagnostic::Result;
+use crate::project::Dag;
 
 impl Store {
     /// Must be called under the run lock, with no node running.
     ///
     /// What a reader holds, or someone's view depends on, is left for a later run.
-    pub async fn clean(&self) -> Result<()> {
+    pub async fn clean(&self, dag: &Dag) -> Result<()> {
         let [published, builds, failures] =
             ["published", "builds", "failures"].map(|name| self.relation(name));
         // Later builds read earlier ones, and so go first.
@@ -26,23 +27,39 @@ impl Store {
              order by id desc, relkind desc"
         );
         let client = self.database.connection().await?;
+        // These records would keep the storage of a dropped relation, or of a removed node's failure, for ever.
+        let forget = format!(
+            "with dropped as (delete from {published} where relation not in (select oid from pg_class)),
+                  removed as (delete from {failures} where name not in (select unnest($1::text[])))
+             delete from {} where node not in (select unnest($1::text[]))",
+            self.relation("failing_rows")
+        );
+        client.execute(&forget, &[&dag.iter().map(|(_, node)| &node.name).collect_vec()]).await?;
         let rows = client.query(&unused, &[&self.schema]).await?;
-        for relations in rows.chunk_by(|a, b| a.get::<_, i64>(0) == b.get::<_, i64>(0)) {
-            let drops = relations.iter().map(|row| {
-                format!(
-                    "drop {} {};",
-                    if row.get(2) { "view" } else { "table" },
-                    self.relation(row.get::<_, &str>(1))
-                )
-            });
-            let id: i64 = relations[0].get(0);
-            let sql = format!("{LOCK_TIMEOUT}; {} delete from {builds} where id = {id}", drops.format(" "));
-            let in_use = [SqlState::LOCK_NOT_AVAILABLE, SqlState::DEPENDENT_OBJECTS_STILL_EXIST];
-            match client.batch_execute(&sql).await {
-                Err(error) if error.code().is_some_and(|code| in_use.contains(code)) => {}
-                other => other?,
+        let mut pending = rows.chunk_by(|a, b| a.get::<_, i64>(0) == b.get::<_, i64>(0)).collect_vec();
+        // A retired table is newer than the rejected view that reads it, and is free once that has gone.
+        loop {
+            let mut depended_on = Vec::new();
+            for &relations in &pending {
+                let drops = relations.iter().map(|row| {
+                    let kind = if row.get(2) { "view" } else { "table" };
+                    format!("drop {kind} {};", self.relation(row.get::<_, &str>(1)))
+                });
+                let id: i64 = relations[0].get(0);
+                let sql =
+                    format!("{LOCK_TIMEOUT}; {} delete from {builds} where id = {id}", drops.format(" "));
+                match client.batch_execute(&sql).await {
+                    Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {}
+                    Err(error) if error.code() == Some(&SqlState::DEPENDENT_OBJECTS_STILL_EXIST) => {
+                        depended_on.push(relations)
+                    }
+                    other => other?,
+                }
             }
+            if depended_on.len() == pending.len() {
+                return Ok(());
+            }
+            pending = depended_on;
         }
-        Ok(())
     }
 }

@@ -40,7 +40,7 @@ fn what_is_not_supported_is_refused_by_name() {
             "the materialization \"materialized_view\"",
         ),
         (model, "{{ config(incremental_strategy='microbatch') }}", "the strategy `microbatch`"),
-        (model, "{{ config(merge_update_columns=['a']) }}", "the setting `merge_update_columns`"),
+        (model, "{{ config(unlogged=true) }}", "the setting `unlogged`"),
         (model, "{% if execute %}{% set found = run_query('select 1') %}{% endif %}", "`run_query`"),
         (model, "{% call statement('s') %}select 1{% endcall %}", "`statement`"),
         (model, "{{ adapter.get_columns_in_relation(this) }}", "`adapter.get_columns_in_relation`"),
@@ -132,4 +132,26 @@ models:
         project.write("models/base.sql", query).cube("run").exits(1).says(gate);
     }
     assert_eq!(project.sql("table dev.base"), ["1"]);
+}
+
+#[test]
+fn a_table_takes_the_sizes_of_its_contract() {
+    let project = dbt_project();
+    project.write("cube.yml", "database: embedded\n").write(
+        "models/schema.yml",
+        "models:
+  - name: base
+    config: {materialized: incremental, on_schema_change: fail, contract: {enforced: true}}
+    columns: [{name: amount, data_type: 'numeric(10,2)'}, {name: code, data_type: varchar(2)}]
+",
+    );
+    project.url();
+    project.write("models/base.sql", "select 1.239 as amount, 'ab' as code").ok("run");
+    project.ok("run");
+    project
+        .write("models/base.sql", "select 1.0 as amount, 'abc' as code")
+        .cube("run")
+        .exits(1)
+        .says("too long");
+    assert_eq!(project.sql("table dev.base"), ["1.24|ab", "1.24|ab"]);
 }

@@ -31,6 +31,7 @@ fn each_strategy_meets_old_rows_in_its_way_null_keys_included() {
         ("", appended),
         ("incremental_strategy='append', unique_key='id'", appended),
         ("unique_key='id'", replaced),
+        ("unique_key='id, batch', on_schema_change=none, indexes=none", appended),
         ("incremental_strategy='merge', unique_key=['id']", replaced),
         ("incremental_strategy='delete+insert', unique_key=['id', 'length(value)']", replaced),
     ] {
@@ -96,4 +97,26 @@ fn an_adopted_table_keeps_its_history() {
     model(&project, "", "*").cube("run").exits(2);
     project.ok("run --adopt");
     assert_eq!(loaded(&project), "1|old 2|new");
+}
+
+#[test]
+fn a_merge_keeps_to_its_columns_and_predicates() {
+    let merge = "incremental_strategy='merge'";
+    let limit = "incremental_predicates=[\"DBT_INTERNAL_DEST.value = 'a'\"]";
+    for (config, expected) in [
+        (format!("{merge}, merge_update_columns=['batch']"), "1|a 2|e NULL|b"),
+        (format!("{merge}, merge_exclude_columns=['VALUE']"), "1|a 2|e NULL|b"),
+        (format!("{merge}, {limit}"), "1|c 2|e NULL|b NULL|d"),
+        (limit.to_owned(), "1|c 2|e NULL|b NULL|d"),
+    ] {
+        let project = loading(&format!("unique_key='id', {config}"), "*");
+        project.sql(SECOND_BATCH);
+        project.ok("run");
+        assert_eq!(loaded(&project), expected, "{config}");
+        assert_eq!(project.value("select batch from latest where id = 1"), "2");
+        model(&project, &format!("unique_key='id', {merge}, merge_exclude_columns='valeu'"), "*")
+            .cube("run")
+            .exits(1)
+            .says("`valeu`");
+    }
 }
