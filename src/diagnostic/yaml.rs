@@ -28,9 +28,12 @@ fn describe(error: &Error) -> Diagnostic {
         Error::SerdeUnknownVariant { variant, expected, .. } => {
             problem!("`{variant}` is not allowed here").suggest(variant, expected)
         }
-        other => {
-            Diagnostic::new(serde_saphyr::MessageFormatter::format_message(&UserMessageFormatter, other))
-        }
+        other => match &*serde_saphyr::MessageFormatter::format_message(&UserMessageFormatter, other) {
+            message if message.contains("expected sequence") => {
+                problem!("a list is needed here").help("write it as `[a, b]`, or `[a]` for one item")
+            }
+            message => Diagnostic::new(message),
+        },
     }
 }
 

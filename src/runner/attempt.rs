@@ -32,6 +32,9 @@ impl Run<'_> {
         let terms = Terms {
             adopt: request.adopt,
             is_rollback: request.action == Action::Rollback,
+            is_selected: &|name| {
+                self.project.dag.find(name).is_ok_and(|id| self.plan.selection.contains(&id))
+            },
             post_hooks: &hooks.publishing,
         };
         Hooks::run(&hooks.before, &client).await?;

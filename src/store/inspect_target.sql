@@ -37,7 +37,8 @@ select jsonb_build_object(
     'holds_rows', relkind in ('r', 'p', 'v', 'm', 'f'),
     'is_ours', exists (select from {published} where relation = pg_class.oid),
     'options', array_to_string(reloptions, ', '),
-    'own_views', array(select jsonb_build_array(name, array_to_string(reloptions, ', '), pg_get_viewdef(oid))
+    'own_views', array(select jsonb_build_array(name, array_to_string(reloptions, ', '), pg_get_viewdef(oid),
+                                                (select min(name) from {published} where relation = dependents.oid))
                        from dependents where is_ours),
     'dependents', array(select name from dependents where is_ours is not true union select name from ties order by name),
     'grants', array(select format('grant %s%s on {target} to %s%s', privilege_type, columns,

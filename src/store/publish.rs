@@ -42,6 +42,8 @@ pub struct Terms<'a> {
     /// A relation that something else created may be replaced.
     pub adopt: bool,
     pub is_rollback: bool,
+    /// Whether the run rebuilds a node, by its name.
+    pub is_selected: &'a dyn Fn(&str) -> bool,
     /// They run in the same transaction, once the new rows have the name.
     pub post_hooks: &'a [PlacedSql],
 }
@@ -78,8 +80,7 @@ impl Store {
             let transaction = client.transaction().await?;
             transaction.batch_execute(LOCK_TIMEOUT).await?;
             let replacement =
-                Replacement::inspect(self, &transaction, &node.relation, candidate.version, terms.adopt)
-                    .await?;
+                Replacement::inspect(self, &transaction, &node.relation, candidate.version, terms).await?;
             match &candidate.contents {
                 Contents::Table => {
                     if replacement.with_table(&candidate.relation).await? == Way::Refilled {

@@ -6,8 +6,8 @@ use tokio_postgres::Transaction;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{Json, Type};
 
-use super::Store;
 use super::rows::replace_rows;
+use super::{Store, Terms};
 use crate::db::{Relation, columns, identifier};
 use crate::diagnostic::{Diagnostic, problem};
 
@@ -62,8 +62,8 @@ struct Existing {
     is_ours: bool,
     /// As in `with (…)`.
     options: Option<String>,
-    /// The views of this project that read it: the name, options and query of each.
-    own_views: Vec<(String, Option<String>, String)>,
+    /// The views of this project that read it: the name, options, query and node of each.
+    own_views: Vec<(String, Option<String>, String, String)>,
     /// What else depends on it, in words.
     dependents: Vec<String>,
     /// The statements that give another relation the same privileges, with `{target}` for its name.
@@ -75,6 +75,7 @@ pub struct Replacement<'a> {
     transaction: &'a Transaction<'a>,
     target: &'a Relation,
     version: i64,
+    terms: Terms<'a>,
     existing: Option<Existing>,
 }
 
@@ -84,13 +85,13 @@ impl<'a> Replacement<'a> {
         transaction: &'a Transaction<'a>,
         target: &'a Relation,
         version: i64,
-        adopt: bool,
+        terms: Terms<'a>,
     ) -> Result<Self> {
         let sql = INSPECT.replace("{published}", &store.relation("published").to_string());
         let values = [(&target.to_string() as _, Type::TEXT), (&store.schema as _, Type::TEXT)];
         let row = transaction.query_typed_opt(&sql, &values).await?;
         let existing = row.map(|row| row.get::<_, Json<Existing>>(0).0);
-        if existing.as_ref().is_some_and(|existing| !existing.is_ours && !adopt) {
+        if existing.as_ref().is_some_and(|existing| !existing.is_ours && !terms.adopt) {
             return Err(not_ours(target).into());
         }
         if let Some(Existing { kind, holds_rows: false, .. }) = &existing {
@@ -100,7 +101,7 @@ impl<'a> Replacement<'a> {
             );
             return Err(taken.help("rename one of the two").into());
         }
-        Ok(Self { store, transaction, target, version, existing })
+        Ok(Self { store, transaction, target, version, terms, existing })
     }
 
     fn existing(&self, kind: &str) -> Option<&Existing> {
@@ -179,8 +180,14 @@ impl<'a> Replacement<'a> {
         self.transaction.batch_execute(&sql).await?;
         // A view that no longer fits keeps the old relation alive, until the run rebuilds it.
         let mut is_free = true;
-        for (view, options, query) in &existing.own_views {
-            is_free &= self.attempt(&replace_view(view, options.as_deref(), query)).await?;
+        for (view, options, query, node) in &existing.own_views {
+            let fits = self.attempt(&replace_view(view, options.as_deref(), query)).await?;
+            if !fits && !(self.terms.is_selected)(node) {
+                return Err(problem!("the new columns of {} do not fit the view {view}, which would go on showing the old rows", target.plain())
+                    .help(format!("select `{node}` too or, if it is no longer in the project, drop it"))
+                    .into());
+            }
+            is_free &= fits;
         }
         let kind = &existing.kind;
         let sql = if is_free {

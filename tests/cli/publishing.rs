@@ -63,7 +63,9 @@ fn the_projects_own_views_follow_a_change_of_columns() {
     project.ok("run");
     project.model("orders", "materialized='table'", "select 2 as a").ok("run --select orders");
     assert_eq!(project.value("select a from \"outer\""), "2");
-    project.model("orders", "materialized='table'", "select 'x' as b").ok("run");
+    project.model("orders", "materialized='table'", "select 'x' as b");
+    project.cube("run --select orders").exits(1).says("select `reader` too");
+    project.ok("run");
     assert_eq!(project.value("select b from \"outer\""), "x");
     assert!(!project.relations().concat().contains("cube_retired"));
 }
