@@ -18,7 +18,7 @@ const LISTED: u32 = 100;
 pub struct Render {
     /// The report's file under reports/, without its ending [default: every report]
     name: Option<String>,
-    /// The day to report on [default: the last complete one]
+    /// The day to report on, or one in the period [default: the last complete day, or the last period]
     #[arg(long, value_name = "DATE")]
     as_of: Option<Date>,
     /// What to write to target/reports/

@@ -6,6 +6,7 @@ use jiff::civil::Date;
 
 use super::fetch::History;
 use super::measure::Measure;
+use super::timeline::Timeline;
 use crate::calendar::{DateRange, add_days};
 use crate::expr::ROUNDED_SCALE;
 use crate::project::report::Variance;
@@ -15,11 +16,12 @@ const FEWEST_WEEKS: usize = 4;
 
 pub type Number = Option<BigDecimal>;
 
-/// A value for each day or, in a weekly trend, for the seven days that end on it.
+/// A value for each period or, in a weekly trend, for the seven days that end on it.
 pub type Points = Vec<(Date, Number)>;
 
 pub struct Cells<'a> {
     pub measure: &'a Measure<'a>,
+    pub timeline: &'a Timeline,
     pub history: &'a History,
     /// Whether the history is a sum of series, in which only additive keys mean anything.
     pub is_sum: bool,
@@ -32,14 +34,21 @@ impl Cells<'_> {
         self.exact(date).map(|value| if self.is_sum { self.as_published(value) } else { value })
     }
 
-    /// The change since an earlier day, in percent of that day's absolute value.
+    /// The change since an earlier period, in percent of that period's absolute value.
     pub fn change(&self, variance: Variance, date: Date) -> Number {
-        let value = self.exact(date)?;
+        let (value, step, timeline) = (self.exact(date)?, variance.step(), self.timeline);
+        let earlier_day = timeline.step(timeline.days_of(date).last, step);
+        // The cube matches a partial last period with as many days, but not a partial first one.
+        if earlier_day.is_some_and(|day| timeline.begins_late(day)) && !self.measure.is_closing() {
+            return None;
+        }
         let is_usable = self.published.contains(&variance) && (self.measure.is_additive() || !self.is_sum);
-        // A difference of 0 has no row on a day without facts.
+        // A difference of 0 has no row in a period without facts.
         let earlier = match self.history.get(&variance.key(self.measure.key()), date).filter(|_| is_usable) {
             Some(difference) => &value - difference,
-            None => self.exact(variance.step().apply(date))?,
+            None if timeline.follows_dates(step) => self.exact(step.apply(date))?,
+            None if is_usable && self.measure.is_known(earlier_day?) => value.clone(),
+            None => return None,
         };
         percent(&(value - &earlier), &earlier.abs())
     }
@@ -50,9 +59,9 @@ impl Cells<'_> {
         percent(&(self.week(date)? - &earlier), &earlier.abs())
     }
 
-    /// The sample deviation of the defined daily values.
+    /// The sample deviation of the defined values of whole periods.
     pub fn deviation(&self, days: DateRange) -> Number {
-        let values = days.dates().filter_map(|date| self.value(date)).collect_vec();
+        let values = self.timeline.whole(days).into_iter().filter_map(|date| self.value(date)).collect_vec();
         let count = values.len() as u64;
         let sum: BigDecimal = values.iter().sum();
         let squares: BigDecimal = values.iter().map(BigDecimal::square).sum();
@@ -62,19 +71,19 @@ impl Cells<'_> {
 
     /// The percentage of a total.
     pub fn share(&self, total: Option<&BigDecimal>, date: Date) -> Number {
-        let total = total.filter(|_| self.measure.is_additive())?;
+        let total = total.filter(|_| self.measure.is_additive() || self.measure.is_distinct_count())?;
         percent(&self.exact(date)?, total)
     }
 
-    pub fn daily(&self, days: DateRange) -> Points {
-        days.dates().map(|date| (date, self.value(date))).collect()
+    pub fn points(&self, days: DateRange) -> Points {
+        self.timeline.dates(days).into_iter().map(|date| (date, self.value(date))).collect()
     }
 
     /// Whole weeks where the key allows, since the rhythm of weekdays would hide the trend.
     pub fn trend(&self, days: DateRange) -> Points {
         let weeks = days.len() / 7;
-        if weeks < FEWEST_WEEKS || !self.measure.spans_days() {
-            return self.daily(days);
+        if !self.timeline.is_daily() || weeks < FEWEST_WEEKS || !self.measure.spans_days() {
+            return self.points(days);
         }
         let ends = (0..weeks).rev().map(|back| add_days(days.last, -7 * back as i32));
         ends.map(|end| (end, self.week(end).map(|value| self.as_published(value)))).collect()

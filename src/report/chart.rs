@@ -9,9 +9,11 @@ use itertools::Itertools;
 use jiff::civil::Date;
 use serde::Serialize;
 
+use super::timeline::Timeline;
+use crate::calendar::days_between;
 use crate::metrics::NumberFormat;
 
-/// Values by day, oldest first and evenly spaced; `None` leaves a gap.
+/// Values by period, oldest first and evenly spaced; `None` leaves a gap.
 type Points = [(Date, Option<BigDecimal>)];
 
 /// About how many intervals an axis has.
@@ -38,10 +40,11 @@ impl Scale {
         if self.high > self.low { tenths(100.0 * (value - self.low) / (self.high - self.low)) } else { 50.0 }
     }
 
-    /// An SVG path, in which a point between two gaps is a dot.
-    fn path(self, points: &Points) -> String {
+    /// An SVG path through some of the points, in which one between two gaps is a dot.
+    fn path(self, points: &Points, is_drawn: impl Fn(usize) -> bool) -> String {
         let (mut path, mut is_joined) = (String::new(), false);
         for (index, (_, value)) in points.iter().enumerate() {
+            let value = value.as_ref().filter(|_| is_drawn(index));
             if let Some(value) = value {
                 let (x, y) = (across(index, points.len()), tenths(100.0 - self.position(float(value))));
                 _ = if is_joined { write!(path, "L{x} {y}") } else { write!(path, "M{x} {y}h0") };
@@ -49,6 +52,13 @@ impl Scale {
             is_joined = value.is_some();
         }
         path
+    }
+
+    /// The path through whole periods, and the one that joins partial periods to it.
+    fn paths(self, points: &Points, timeline: &Timeline) -> (String, String) {
+        let is_partial = |index: usize| points.get(index).is_some_and(|(date, _)| timeline.is_partial(*date));
+        let is_near = |index: usize| (index.saturating_sub(1)..=index + 1).any(is_partial);
+        (self.path(points, |index| !is_partial(index)), self.path(points, is_near))
     }
 }
 
@@ -72,6 +82,7 @@ fn defined(points: &Points) -> impl Iterator<Item = &BigDecimal> {
 #[derive(Serialize)]
 pub struct Sparkline {
     path: String,
+    partial_path: String,
     /// Whether the line has no gap, so that the area under it can be shaded.
     is_whole: bool,
     /// The height of the last point, from the top.
@@ -81,13 +92,15 @@ pub struct Sparkline {
 
 impl Sparkline {
     /// `None` unless there are two values to join.
-    pub fn new(points: &Points, format: &NumberFormat) -> Option<Self> {
+    pub fn new(points: &Points, format: &NumberFormat, timeline: &Timeline) -> Option<Self> {
         let first = defined(points).next()?;
         let last = defined(points).skip(1).last()?;
         let scale = Scale::of(defined(points))?;
+        let (path, partial_path) = scale.paths(points, timeline);
         Some(Self {
-            path: scale.path(points),
-            is_whole: defined(points).count() == points.len(),
+            is_whole: defined(points).count() == points.len() && partial_path.is_empty(),
+            path,
+            partial_path,
             end: points.last()?.1.as_ref().map(|value| tenths(100.0 - scale.position(float(value)))),
             description: format!("from {} to {}", format.show(first), format.show(last)),
         })
@@ -105,6 +118,7 @@ pub struct LineChart {
 struct Line {
     label: String,
     path: String,
+    partial_path: String,
     latest: Option<String>,
 }
 
@@ -116,7 +130,7 @@ struct Tick {
 
 impl LineChart {
     /// Lines with a label each, all over the same days. `None` if there is no value to draw.
-    pub fn new(lines: &[(&str, &Points)], format: &NumberFormat) -> Option<Self> {
+    pub fn new(lines: &[(&str, &Points)], format: &NumberFormat, timeline: &Timeline) -> Option<Self> {
         let mut scale = Scale::of(lines.iter().flat_map(|(_, points)| defined(points)))?;
         // An axis that starts just above zero only exaggerates.
         if scale.low == scale.high || scale.low.abs().min(scale.high.abs()) < scale.high - scale.low {
@@ -130,15 +144,15 @@ impl LineChart {
             let value = &step * multiple;
             Tick { at: scale.position(float(&value)), text: short(&value, &step, format) }
         };
-        let line = |(label, points): &(&str, &Points)| Line {
-            label: (*label).to_owned(),
-            path: scale.path(points),
-            latest: points.last().and_then(|(_, value)| Some(format.show(value.as_ref()?))),
+        let line = |(label, points): &(&str, &Points)| {
+            let (path, partial_path) = scale.paths(points, timeline);
+            let latest = points.last().and_then(|(_, value)| Some(format.show(value.as_ref()?)));
+            Line { label: (*label).to_owned(), path, partial_path, latest }
         };
         Some(Self {
             lines: lines.iter().map(line).collect(),
             levels: (bottom as i64..=top as i64).map(level).collect(),
-            days: day_ticks(lines[0].1),
+            days: day_ticks(lines[0].1, timeline),
         })
     }
 }
@@ -166,15 +180,15 @@ fn short(value: &BigDecimal, step: &BigDecimal, format: &NumberFormat) -> String
     format.show(&(value / size).with_precision_round(15.try_into().expect("not 0"), RoundingMode::HalfUp))
 }
 
-/// Evenly spaced days, counted back from the last.
-fn day_ticks(points: &Points) -> Vec<Tick> {
+/// Evenly spaced periods, counted back from the last.
+fn day_ticks(points: &Points, timeline: &Timeline) -> Vec<Tick> {
     let every = points.len().div_ceil(INTERVALS).max(1);
-    let style = if points.len() > 366 { "%b %Y" } else { "%-d %b" };
+    let is_long = matches!(points, [(first, _), .., (last, _)] if days_between(*first, *last) >= 366);
     let ticks = points.iter().enumerate().rev().step_by(every).rev();
     ticks
         .map(|(index, (day, _))| Tick {
             at: across(index, points.len()),
-            text: day.strftime(style).to_string(),
+            text: timeline.short_name(*day, is_long),
         })
         .collect()
 }
@@ -198,7 +212,11 @@ pub fn bars(values: &[Option<&BigDecimal>]) -> Vec<Option<Bar>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::calendar::add_days;
+    use crate::calendar::{DateRange, add_days};
+
+    fn daily() -> Timeline {
+        Timeline::daily(DateRange { first: Date::MIN, last: Date::MAX }, false)
+    }
 
     fn points(values: &[&str]) -> Vec<(Date, Option<BigDecimal>)> {
         let first = jiff::civil::date(2024, 2, 27);
@@ -206,7 +224,7 @@ mod tests {
     }
 
     fn levels(values: &[&str], format: &str) -> Vec<String> {
-        let chart = LineChart::new(&[("a", &points(values))], &format.parse().unwrap()).unwrap();
+        let chart = LineChart::new(&[("a", &points(values))], &format.parse().unwrap(), &daily()).unwrap();
         chart.levels.into_iter().map(|tick| tick.text).collect()
     }
 
@@ -221,9 +239,10 @@ mod tests {
 
     #[test]
     fn an_undefined_value_breaks_the_line() {
-        let line = Sparkline::new(&points(&["0", "10", "", "5", ""]), &NumberFormat::plain(0)).unwrap();
+        let line =
+            Sparkline::new(&points(&["0", "10", "", "5", ""]), &NumberFormat::plain(0), &daily()).unwrap();
         assert_eq!((line.path.as_str(), line.is_whole, line.end), ("M0 100h0L25 0M75 50h0", false, None));
-        assert!(Sparkline::new(&points(&["", "1"]), &NumberFormat::plain(0)).is_none());
+        assert!(Sparkline::new(&points(&["", "1"]), &NumberFormat::plain(0), &daily()).is_none());
     }
 
     #[test]

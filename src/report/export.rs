@@ -10,6 +10,8 @@ use serde_json::value::RawValue;
 
 use super::cells::Number;
 use super::sheet::{Row, Section, Sheet};
+use super::timeline::Timeline;
+use crate::calendar::DateRange;
 use crate::project::report::{Summary, Variance};
 use crate::tabular::csv_text;
 
@@ -60,7 +62,9 @@ pub fn csv(sheet: &Sheet) -> String {
     let summaries = sheet.numeric_summaries();
     let mut header =
         ["block", "label", "dim_key_grouping", "metric_key", "measure"].map(String::from).to_vec();
-    header.extend(sheet.days.shown.dates().map(|day| day.to_string()));
+    header.extend(sheet.dates().into_iter().map(|date| {
+        sheet.source.timeline.mark(date).map_or_else(|| date.to_string(), |mark| format!("{date} ({mark})"))
+    }));
     header.extend(summaries.iter().copied().map(column_name));
     let record = |line: Line| {
         let block = line.section.block;
@@ -92,12 +96,15 @@ struct Document<'a> {
     report: &'a str,
     title: &'a str,
     table: &'a str,
+    granularity: &'static str,
     as_of: Date,
     data_through: Date,
     built_at: Option<Timestamp>,
     filters: &'a [String],
     warnings: &'a [String],
     dates: Vec<Date>,
+    /// Those among the columns and the trends, each with its days of data.
+    partial_periods: IndexMap<Date, DateRange>,
     blocks: Vec<BlockData<'a>>,
 }
 
@@ -118,11 +125,11 @@ struct RowData<'a> {
     variances: IndexMap<String, Vec<Option<Exact<'a>>>>,
     summaries: IndexMap<String, Option<Exact<'a>>>,
     trend: IndexMap<Date, Option<Exact<'a>>>,
-    trend_days: usize,
+    trend_days: Option<usize>,
 }
 
 impl<'a> RowData<'a> {
-    fn new(row: &'a Row, summaries: &[Summary]) -> Self {
+    fn new(row: &'a Row, summaries: &[Summary], timeline: &Timeline) -> Self {
         let exact = |value: &'a Number| value.as_ref().map(Exact);
         let variances = row.variances.iter();
         Self {
@@ -138,7 +145,7 @@ impl<'a> RowData<'a> {
                 .map(|&of| (column_name(of), row.summaries.get(&of).map(Exact)))
                 .collect(),
             trend: row.trend.iter().map(|(day, value)| (*day, exact(value))).collect(),
-            trend_days: row.trend_days(),
+            trend_days: row.trend_days(timeline),
         }
     }
 }
@@ -146,25 +153,29 @@ impl<'a> RowData<'a> {
 pub fn json(sheet: &Sheet) -> String {
     let Sheet { report, source, days, warnings, .. } = sheet;
     let summaries = sheet.numeric_summaries();
+    let timeline = &source.timeline;
+    let partial = timeline.dates(days.recent).into_iter().filter(|&date| timeline.is_partial(date));
     let blocks = sheet.sections.iter().map(|Section { block, scope, rows, .. }| BlockData {
         title: &block.title,
         metric_key: &block.key,
         filters: scope,
         rows: rows
             .iter()
-            .map(|row| RowData::new(row, if block.chart.is_none() { &summaries } else { &[] }))
+            .map(|row| RowData::new(row, if block.chart.is_none() { &summaries } else { &[] }, timeline))
             .collect(),
     });
     let document = Document {
         report: &report.name,
         title: &report.title,
         table: &source.name,
+        granularity: timeline.grain.adjective(),
         as_of: days.day(),
-        data_through: source.range.last,
+        data_through: timeline.range.last,
         built_at: source.built_at,
         filters: &source.filters,
         warnings,
-        dates: days.shown.dates().collect(),
+        dates: sheet.dates(),
+        partial_periods: partial.map(|date| (date, timeline.days_of(date))).collect(),
         blocks: blocks.collect(),
     };
     serde_json::to_string_pretty(&document).expect("every key is text") + "\n"

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::chart::{Bar, LineChart, Sparkline, bars};
 use super::sheet::{Row, Section, Sheet, change_format};
+use super::timeline::Timeline;
 use crate::diagnostic::{Context, Result};
 use crate::metrics::NumberFormat;
 use crate::project::Project;
@@ -55,7 +56,7 @@ struct RowView<'a> {
 #[derive(Serialize)]
 struct VarianceView {
     abbreviation: &'static str,
-    meaning: &'static str,
+    meaning: String,
     values: Vec<Figure>,
 }
 
@@ -76,6 +77,7 @@ struct Heading {
 pub fn page(sheet: &Sheet, project: &Project, (template, site): (&str, serde_json::Value)) -> Result<String> {
     let now = Timestamp::now().in_tz(&project.settings.timezone).context("cannot tell the time")?;
     let Sheet { report, source, days, .. } = sheet;
+    let timeline = &source.timeline;
     let layout = |section: &&Section| match section.block.chart {
         None => Layout::Table,
         Some(Chart::Card) => Layout::Cards,
@@ -84,15 +86,15 @@ pub fn page(sheet: &Sheet, project: &Project, (template, site): (&str, serde_jso
     let chunks = sheet.sections.iter().chunk_by(layout);
     let groups = chunks.into_iter().map(|(layout, sections)| Group {
         layout,
-        sections: sections.map(|section| view(section, &report.summaries)).collect(),
+        sections: sections.map(|section| view(section, &report.summaries, timeline)).collect(),
     });
-    let dates = days.shown.dates().map(|day| Heading {
+    let dates = sheet.dates().into_iter().map(|day| Heading {
         name: if day == days.day() { "latest" } else { "earlier" },
-        title: day.strftime("%-d %b").to_string(),
-        detail: day.strftime("%a").to_string(),
+        title: timeline.heading(day),
+        detail: timeline.detail(day),
     });
     let summaries = report.summaries.iter().map(|summary| {
-        let (title, detail) = summary.heading(*days);
+        let (title, detail) = sheet.heading(*summary);
         Heading { name: summary.name(), title: title.to_owned(), detail }
     });
     let moment = |time: Timestamp| {
@@ -104,15 +106,17 @@ pub fn page(sheet: &Sheet, project: &Project, (template, site): (&str, serde_jso
         folder => &report.folder,
         style => Serde(&report.style),
         table => &source.name,
-        day => days.day().strftime("%A, %-d %B %Y").to_string(),
+        day => timeline.name(days.day()),
+        period => timeline.grain.name(),
+        mark => timeline.mark(days.day()),
         iso_day => days.day().to_string(),
-        through => source.range.last.strftime("%-d %b %Y").to_string(),
-        partial => source.partial,
+        through => timeline.range.last.strftime("%-d %b %Y").to_string(),
+        partial => timeline.partial && timeline.is_daily(),
         built => source.built_at.map(moment),
         rendered => moment(now.timestamp()),
         filters => Serde(&source.filters),
         warnings => Serde(&sheet.warnings),
-        window => Summary::Trend.heading(*days).1,
+        window => sheet.heading(Summary::Trend).1,
         dates => Serde(dates.collect_vec()),
         summaries => Serde(summaries.collect_vec()),
         groups => Serde(groups.collect_vec()),
@@ -120,7 +124,7 @@ pub fn page(sheet: &Sheet, project: &Project, (template, site): (&str, serde_jso
     project.templates.render(template, context)
 }
 
-fn view<'a>(section: &'a Section, columns: &[Summary]) -> SectionView<'a> {
+fn view<'a>(section: &'a Section, columns: &[Summary], timeline: &Timeline) -> SectionView<'a> {
     let Section { block, format, rows, .. } = section;
     let latest = rows.iter().map(|row| row.values.last()?.as_ref()).collect_vec();
     let lines = rows.iter().map(|row| (row.label.as_str(), &row.trend[..])).collect_vec();
@@ -130,12 +134,22 @@ fn view<'a>(section: &'a Section, columns: &[Summary]) -> SectionView<'a> {
         scope: &section.scope,
         emphasis: &block.emphasis,
         chart: block.chart,
-        lines: (block.chart == Some(Chart::Line)).then(|| LineChart::new(&lines, format)).flatten(),
-        rows: rows.iter().zip(bars(&latest)).map(|(row, bar)| row_view(section, row, columns, bar)).collect(),
+        lines: (block.chart == Some(Chart::Line)).then(|| LineChart::new(&lines, format, timeline)).flatten(),
+        rows: rows
+            .iter()
+            .zip(bars(&latest))
+            .map(|(row, bar)| row_view(section, row, columns, bar, timeline))
+            .collect(),
     }
 }
 
-fn row_view<'a>(section: &Section, row: &'a Row, columns: &[Summary], bar: Option<Bar>) -> RowView<'a> {
+fn row_view<'a>(
+    section: &Section,
+    row: &'a Row,
+    columns: &[Summary],
+    bar: Option<Bar>,
+    timeline: &Timeline,
+) -> RowView<'a> {
     let plain = |value: Option<&BigDecimal>, format: &NumberFormat| Figure {
         text: value.map(|value| format.show(value)),
         tone: None,
@@ -151,11 +165,11 @@ fn row_view<'a>(section: &Section, row: &'a Row, columns: &[Summary], bar: Optio
         Summary::Trend | Summary::Std | Summary::Share => {
             plain(row.summaries.get(&summary), &section.summary_format(summary))
         }
-        Summary::Dod | Summary::Wow | Summary::Lwsd | Summary::Yoy => change(row.summaries.get(&summary)),
+        _ => change(row.summaries.get(&summary)),
     };
     let variances = row.variances.iter().map(|(variance, values)| VarianceView {
-        abbreviation: variance.abbreviation(),
-        meaning: variance.meaning(),
+        abbreviation: variance.abbreviation(timeline.grain),
+        meaning: variance.meaning(timeline.grain),
         values: values.iter().map(|value| change(value.as_ref())).collect(),
     });
     RowView {
@@ -165,7 +179,7 @@ fn row_view<'a>(section: &Section, row: &'a Row, columns: &[Summary], bar: Optio
         values: row.values.iter().map(|value| plain(value.as_ref(), &section.format)).collect(),
         variances: variances.collect(),
         summaries: columns.iter().map(summary).collect(),
-        sparkline: Sparkline::new(&row.trend, &section.format),
+        sparkline: Sparkline::new(&row.trend, &section.format, timeline),
         bar,
     }
 }

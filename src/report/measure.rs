@@ -7,10 +7,10 @@ use indexmap::{IndexMap, IndexSet};
 use jiff::civil::Date;
 
 use super::fetch::History;
+use super::presence::Presence;
 use crate::calendar::DateRange;
 use crate::expr::{Accumulation, Fold, Graph, Node, NodeId, Op, Rounding};
-use crate::metrics::GroupingSet;
-use crate::project::Stage;
+use crate::metrics::{GroupingSet, Rule};
 
 /// What the rows of a plain table tell of one of its keys.
 pub struct Surveyed {
@@ -38,21 +38,24 @@ enum Sums {
 pub struct Measure<'a> {
     key: &'a str,
     sums: Sums,
-    range: DateRange,
-    /// If given, the key is undefined on every other day.
-    days: Option<&'a HashSet<Date>>,
-    definition: Option<Definition<'a>>,
+    origin: Origin<'a>,
+}
+
+enum Origin<'a> {
+    Stage(Definition<'a>),
+    Plain(&'a Surveyed),
 }
 
 struct Definition<'a> {
-    graph: &'a Graph,
+    presence: Presence<'a>,
     root: NodeId,
     /// The published additive keys that the key is a formula of. Empty if there are none that suffice.
     ingredients: IndexMap<NodeId, (&'a str, Sums)>,
 }
 
 impl<'a> Measure<'a> {
-    pub fn of_stage(key: &'a str, stage: &'a Stage, published: &IndexSet<String>, range: DateRange) -> Self {
+    pub fn of_stage(key: &'a str, presence: Presence<'a>) -> Self {
+        let (stage, published) = (presence.stage, &presence.source.keys);
         let graph = &stage.graph;
         let root = stage.keys.iter().find(|known| known.name == key).expect("checked on loading").node;
         let sums = classify(graph, stage.keys.iter().map(|key| key.node));
@@ -75,13 +78,7 @@ impl<'a> Measure<'a> {
                 }
             }
         }
-        Self {
-            key,
-            sums: sums[&root],
-            range,
-            days: None,
-            definition: Some(Definition { graph, root, ingredients }),
-        }
+        Self { key, sums: sums[&root], origin: Origin::Stage(Definition { presence, root, ingredients }) }
     }
 
     /// `declared` is what the payload says, which overrules the rows.
@@ -91,9 +88,7 @@ impl<'a> Measure<'a> {
             (true, true) => Sums::OverSeries,
             (true, false) => Sums::OverSeriesAndDays,
         };
-        // Another tool may skip a day without facts, on which a year to date is not 0.
-        let days = surveyed.is_suffixed.then_some(&surveyed.days);
-        Self { key, sums, range: surveyed.range, days, definition: None }
+        Self { key, sums, origin: Origin::Plain(surveyed) }
     }
 
     pub fn key(&self) -> &'a str {
@@ -104,9 +99,40 @@ impl<'a> Measure<'a> {
         self.sums.add_up()
     }
 
+    /// Distinct counts do not add up, but each series' ids are among those of the grand total.
+    pub fn is_distinct_count(&self) -> bool {
+        self.definition().is_some_and(|Definition { presence, root, .. }| {
+            matches!(presence.stage.graph[*root], Node::Measure { part, .. } if presence.rule(part) == Rule::Distinct)
+        })
+    }
+
+    /// Whether only a period's last day counts, so that it is whole even without its first days.
+    pub fn is_closing(&self) -> bool {
+        self.definition().is_some_and(|Definition { presence, root, .. }| {
+            presence.stage.graph.parts([*root]).into_iter().all(|part| presence.rule(part) == Rule::Closing)
+        })
+    }
+
+    /// Whether the series of another grouping set add up to what those of this one do.
+    pub fn has_same_sum_in(&self, set: GroupingSet) -> bool {
+        // A plain table need not hold each key in each grouping set.
+        self.definition().is_some_and(|of| of.presence.is_alike(of.root, set))
+    }
+
+    /// Whether the key is defined in the period that ends on a day, so that a missing row means 0.
+    pub fn is_known(&self, day: Date) -> bool {
+        match &self.origin {
+            Origin::Stage(of) => of.presence.is_defined(of.root, day),
+            // Another tool may skip a day without facts, on which a year to date is not 0.
+            Origin::Plain(Surveyed { range, is_suffixed, days, .. }) => {
+                self.is_additive() && range.contains(day) && (!is_suffixed || days.contains(&day))
+            }
+        }
+    }
+
     /// The keys that must be added up to have this one for several series at once.
     pub fn ingredients(&self) -> Vec<&'a str> {
-        match &self.definition {
+        match self.definition() {
             Some(definition) => definition.ingredients.values().map(|(key, _)| *key).collect(),
             None => self.is_additive().then_some(self.key).into_iter().collect(),
         }
@@ -114,28 +140,26 @@ impl<'a> Measure<'a> {
 
     /// Whether the key has a value for several days together.
     pub fn spans_days(&self) -> bool {
-        let weakest =
-            self.definition.as_ref().and_then(|of| of.ingredients.values().map(|(_, sums)| *sums).min());
+        let weakest = self.definition().and_then(|of| of.ingredients.values().map(|(_, sums)| *sums).min());
         weakest.unwrap_or(self.sums) == Sums::OverSeriesAndDays
     }
 
-    /// One series' value on one day, as it is published.
+    /// One series' value in one period, as it is published.
     pub fn published(&self, history: &History, date: Date) -> Option<BigDecimal> {
-        let is_zero =
-            || self.is_additive() && self.is_known(self.definition.as_ref().map(|of| of.root), date);
+        let is_zero = || self.is_known(self.definition().map_or(date, |of| of.last_day(date)));
         history.get(self.key, date).cloned().or_else(|| is_zero().then(BigDecimal::zero))
     }
 
-    /// The value from the sums of its ingredients over some days.
+    /// The value from the sums of its ingredients over some days, or over one period.
     pub fn recomputed(&self, history: &History, days: DateRange) -> Option<BigDecimal> {
-        let sum = |key: &str, node| {
-            let day = |date| {
-                history.get(key, date).cloned().or_else(|| self.is_known(node, date).then(BigDecimal::zero))
-            };
-            days.dates().map(day).sum::<Option<BigDecimal>>()
+        let Some(definition @ Definition { presence, root, ingredients }) = self.definition() else {
+            let sum: Option<_> = days.dates().map(|date| self.published(history, date)).sum();
+            return sum.filter(|_| self.is_additive());
         };
-        let Some(Definition { graph, root, ingredients }) = &self.definition else {
-            return sum(self.key, None).filter(|_| self.is_additive());
+        let graph = &presence.stage.graph;
+        let sum = |key: &str, node| {
+            let zero = |date| presence.is_defined(node, definition.last_day(date)).then(BigDecimal::zero);
+            days.dates().map(|date| history.get(key, date).cloned().or_else(|| zero(date))).sum()
         };
         if ingredients.is_empty() {
             return None;
@@ -143,7 +167,7 @@ impl<'a> Measure<'a> {
         let mut values = HashMap::new();
         for id in graph.reach_until([*root], |node| ingredients.keys().any(|&id| graph[id] == *node)) {
             let value = match (ingredients.get(&id), &graph[id]) {
-                (Some((key, _)), _) => sum(key, Some(id)),
+                (Some((key, _)), _) => sum(key, id),
                 (None, Node::Number(number)) => Some(number.clone()),
                 (None, Node::Null) => None,
                 (None, Node::Apply(op, operands)) => {
@@ -156,19 +180,18 @@ impl<'a> Measure<'a> {
         values.remove(root)?
     }
 
-    /// Whether an additive node is defined on a day, so that a missing row means 0.
-    fn is_known(&self, node: Option<NodeId>, date: Date) -> bool {
-        let Some((definition, id)) = self.definition.as_ref().zip(node) else {
-            return self.range.contains(date) && self.days.is_none_or(|days| days.contains(&date));
-        };
-        match &definition.graph[id] {
-            // A total of 0 leaves no row either, and the two cannot be told apart.
-            Node::Total(_) => false,
-            Node::Shift { of, by } => self.range.contains(date) && self.is_known(Some(*of), by.apply(date)),
-            node => {
-                self.range.contains(date) && node.operands().iter().all(|&of| self.is_known(Some(of), date))
-            }
+    fn definition(&self) -> Option<&Definition<'a>> {
+        match &self.origin {
+            Origin::Stage(definition) => Some(definition),
+            Origin::Plain(_) => None,
         }
+    }
+}
+
+impl Definition<'_> {
+    /// A period's values are those of its last day.
+    fn last_day(&self, period: Date) -> Date {
+        self.presence.source.timeline.days_of(period).last
     }
 }
 
@@ -192,11 +215,16 @@ fn classify(graph: &Graph, roots: impl IntoIterator<Item = NodeId>) -> HashMap<N
         let sums = match (node, &operands[..]) {
             (Node::Part(_) | Node::Measure { accumulation: Accumulation::Flow, .. }, _) => OverSeriesAndDays,
             (Node::Measure { accumulation: Accumulation::Level, .. }, _) => OverSeries,
-            (Node::Null | Node::Number(_) | Node::Total(_), _) => Common,
+            (Node::Null | Node::Number(_) | Node::Total(_) | Node::Covered(_), _) => Common,
             (Node::Apply(..), all) if all.iter().all(|&sums| sums == Common) => Common,
             (Node::Apply(Op::Add | Op::Subtract, _), &[a, b]) if a.add_up() && b.add_up() => a.min(b),
             (Node::Apply(Op::Multiply | Op::Divide, _), &[sums, Common]) => scaled(sums, 1),
             (Node::Apply(Op::Multiply, _), &[Common, sums]) => scaled(sums, 0),
+            // What adds up is undefined in all of a set's series or in none.
+            (Node::Apply(Op::If, of), &[Common, sums, Common]) if graph[of[2]] == Node::Null => sums,
+            (Node::Apply(Op::Coalesce, of), &[sums, Common]) if graph[of[1]] == Node::Number(0.into()) => {
+                sums
+            }
             (Node::Shift { .. }, &[sums]) => sums,
             (Node::Window { fold: Fold::Sum, .. }, &[sums]) if sums.add_up() => OverSeries,
             (Node::Window { fold: Fold::Count, .. }, &[sums]) if sums.add_up() => Common,

@@ -8,9 +8,12 @@ mod fetch;
 mod html;
 mod measure;
 mod plain;
+mod presence;
 mod readiness;
 mod sheet;
 mod source;
+mod timeline;
+mod wording;
 mod workbook;
 
 use std::collections::HashMap;
@@ -23,6 +26,7 @@ use tokio_postgres::IsolationLevel;
 use self::fetch::Fetcher;
 use self::sheet::{Composer, Sheet};
 use self::source::{Days, Source};
+use self::timeline::Timeline;
 use crate::diagnostic::{Context, Result};
 use crate::project::Project;
 use crate::project::report::Report;
@@ -45,7 +49,7 @@ impl Format {
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {
-    /// By default, the last complete day.
+    /// By default, the last complete day, or the last of longer periods.
     pub as_of: Option<Date>,
     pub format: Format,
     /// Renders a table that is stale, or behind a failed build, under a warning.
@@ -104,17 +108,15 @@ async fn compose<'a>(
     // Compiling would take longer than any of these queries.
     client.batch_execute("set local jit = off").await?;
     let templates = &project.templates;
-    let (source, surveyed) = match build {
-        Some(build) => (Source::of_build(&report.table, build), HashMap::new()),
+    let (source, surveyed) = match build.zip(report.stage.as_ref()) {
+        Some((build, stage)) => {
+            let timeline = Timeline::of_build(&build, stage, client.client(), templates).await?;
+            (Source::of_build(&report.table, build, timeline), HashMap::new())
+        }
         None => plain::open(&client, templates, report, options.as_of).await?,
     };
-    let days = Days::new(report, source.report_day(options.as_of)?, source.range);
-    if source.partial && days.day() == source.range.last {
-        warnings.push(format!(
-            "{} was not over when the data was read, so its figures are incomplete.",
-            days.day()
-        ));
-    }
+    let days = Days::new(report, source.report_day(options.as_of)?, &source.timeline);
+    warnings.extend(wording::incomplete(&source.timeline, days.day()));
     let fetcher = Fetcher { client: &client, templates, source: &source };
     let sections = Composer { report, fetcher, days, surveyed: &surveyed }.sections().await?;
     client.rollback().await?;

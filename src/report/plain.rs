@@ -12,6 +12,7 @@ use tokio_postgres::Transaction;
 
 use super::measure::Surveyed;
 use super::source::{Days, Source, comparisons};
+use super::timeline::Timeline;
 use crate::calendar::DateRange;
 use crate::db::{Relation, columns, find_column};
 use crate::diagnostic::wording::quoted;
@@ -31,16 +32,18 @@ pub async fn open(
     as_of: Option<Date>,
 ) -> Result<(Source, HashMap<String, Surveyed>)> {
     let (mut source, mut keys) = survey(client, templates, &report.table).await?;
-    let days = Days::new(report, source.report_day(as_of)?, source.range);
+    let days = Days::new(report, source.report_day(as_of)?, &source.timeline);
     let wanted = report.blocks.iter().flat_map(|block| {
         let changes = comparisons(report, block).into_iter().map(|variance| variance.key(&block.key));
         changes.chain([block.key.clone()])
     });
-    let ranges = [days.recent, days.year_before()];
+    let is_compared =
+        |variance| report.blocks.iter().any(|block| comparisons(report, block).contains(&variance));
+    let ranges = [days.recent].into_iter().chain(days.earlier(is_compared));
     let context = context! {
         table => report.table.to_string(),
         keys => wanted.unique().collect_vec(),
-        ranges => ranges.map(|range| vec![range.first.to_string(), range.last.to_string()]).to_vec(),
+        ranges => ranges.map(|range| vec![range.first.to_string(), range.last.to_string()]).collect_vec(),
         sentinels => source.dimensions.iter().map(|name| sentinel(name)).collect_vec(),
         values => source.values.to_string(),
         series => source.series.to_string(),
@@ -143,8 +146,8 @@ async fn survey(
         dimensions,
         sets: Vec::new(),
         keys: rows.iter().map(|row| row.get("key")).collect(),
-        range,
-        partial: range.last == found.get::<_, Date>(1),
+        timeline: Timeline::daily(range, range.last == found.get::<_, Date>(1)),
+        coverage: Vec::new(),
         filters: Vec::new(),
         built_at: None,
     };

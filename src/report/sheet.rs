@@ -4,16 +4,18 @@ use std::collections::HashMap;
 
 use bigdecimal::BigDecimal;
 use itertools::Itertools;
+use jiff::civil::Date;
 
 use super::cells::{Cells, Number, Points};
 use super::fetch::{Fetcher, History, Series, Wanted};
 use super::measure::{Measure, Surveyed};
+use super::presence::Presence;
 use super::source::{Days, Source, coarsest, comparisons, summaries};
-use crate::calendar::{DateRange, add_days};
-use crate::diagnostic::wording::count;
+use super::timeline::Timeline;
+use crate::calendar::DateRange;
 use crate::diagnostic::{Result, problem};
-use crate::metrics::NumberFormat;
 use crate::metrics::address::{Pattern, Slot, label};
+use crate::metrics::{GroupingSet, NumberFormat};
 use crate::project::report::{Block, Chart, Report, Summary, Variance};
 
 pub struct Sheet<'a> {
@@ -39,9 +41,9 @@ pub struct Row {
     pub label: String,
     /// `None` for the row that sums what a limit left out.
     pub series: Option<Series>,
-    /// One for each shown day.
+    /// One for each shown period.
     pub values: Vec<Number>,
-    /// The percentages of each variance row, one for each shown day.
+    /// The percentages of each variance row, one for each shown period.
     pub variances: Vec<(Variance, Vec<Number>)>,
     /// The block's summary columns but for the trend.
     pub summaries: HashMap<Summary, BigDecimal>,
@@ -62,10 +64,10 @@ impl<'a> Composer<'a, '_> {
         let (source, blocks) = (self.fetcher.source, &self.report.blocks);
         let patterns: Vec<_> = blocks.iter().map(|block| source.locate(block)).try_collect()?;
         let shared = blocks.iter().filter(|block| summaries(self.report, block).contains(&Summary::Share));
-        let keys = shared.map(|block| &block.key).unique().collect_vec();
+        let shared = shared.unique_by(|block| &block.key).collect_vec();
         let mut totals = HashMap::new();
-        for key in keys {
-            totals.insert(key, self.total(key).await?);
+        for block in shared {
+            totals.insert(&block.key, self.total(block).await?);
         }
         let mut sections = Vec::new();
         for (block, pattern) in blocks.iter().zip(&patterns) {
@@ -75,11 +77,23 @@ impl<'a> Composer<'a, '_> {
         Ok(sections)
     }
 
+    fn measure<'m>(&'m self, block: &'m Block, set: GroupingSet) -> Measure<'m> {
+        match &self.report.stage {
+            Some(stage) => {
+                Measure::of_stage(&block.key, Presence { stage, source: self.fetcher.source, set })
+            }
+            None => Measure::of_plain_table(&block.key, &self.surveyed[&block.key], block.additive),
+        }
+    }
+
     /// The grand total on the report's day or, where that is not published, the sum of series that make it up.
-    async fn total(&self, key: &str) -> Result<Number> {
-        let (source, day) = (self.fetcher.source, self.days.day());
+    async fn total(&self, block: &Block) -> Result<Number> {
+        let (source, day, key) = (self.fetcher.source, self.days.day(), &block.key);
         let sets = self.surveyed.get(key).map_or(&source.sets, |surveyed| &surveyed.sets);
         let everything = coarsest(sets, &Pattern(vec![Slot::RolledUp; source.dimensions.len()]));
+        if everything.0.contains(&Slot::Any) && !self.measure(block, everything.set()).is_additive() {
+            return Ok(None);
+        }
         let wanted = vec![(vec![key.to_owned()], DateRange { first: day, last: day })];
         Ok(self.fetcher.sum(&everything, &wanted).await?.get(key, day).cloned())
     }
@@ -91,11 +105,9 @@ impl<'a> Composer<'a, '_> {
         total: Option<&BigDecimal>,
     ) -> Result<Section<'a>> {
         let (fetcher, source) = (&self.fetcher, self.fetcher.source);
-        let measure = match &self.report.stage {
-            Some(stage) => Measure::of_stage(&block.key, stage, &source.keys, source.range),
-            None => Measure::of_plain_table(&block.key, &self.surveyed[&block.key], block.additive),
-        };
-        let pick = |live| fetcher.pick(block, pattern, self.days.shown, measure.is_additive(), live);
+        let (measure, timeline) = (self.measure(block, pattern.set()), &source.timeline);
+        let missing_is_zero = measure.is_known(timeline.days_of(self.days.day()).last);
+        let pick = |live| fetcher.pick(block, pattern, self.days.shown, missing_is_zero, live);
         let (mut series, is_cut) = pick(None).await?;
         fetcher.check_found(block, pattern, &series).await?;
         let mut has_other = is_cut && block.show_other && block.label.is_none();
@@ -122,9 +134,8 @@ impl<'a> Composer<'a, '_> {
         }
         let mut rest = None;
         if has_other {
-            // A plain table need not hold each key in each grouping set.
-            let whole = if self.report.stage.is_some() { &coarsest(&source.sets, pattern) } else { pattern };
-            let mut all = fetcher.sum(whole, &wanted).await?;
+            let sets = source.sets.iter().copied().filter(|&set| measure.has_same_sum_in(set)).collect_vec();
+            let mut all = fetcher.sum(&coarsest(&sets, pattern), &wanted).await?;
             histories.iter().for_each(|shown| all.subtract(shown));
             rest = Some(all);
         }
@@ -143,7 +154,8 @@ impl<'a> Composer<'a, '_> {
         });
         let scope = scope.collect();
 
-        let cells = |history, is_sum| Cells { measure: &measure, history, is_sum, published: &published };
+        let cells =
+            |history, is_sum| Cells { measure: &measure, timeline, history, is_sum, published: &published };
         let mut rows = Vec::new();
         for (series, history) in series.into_iter().zip(&histories) {
             // A member that has yet to launch, or is long gone, would be a row of nothing but zeros.
@@ -184,11 +196,13 @@ impl<'a> Composer<'a, '_> {
             wanted.push((published.iter().map(|variance| variance.key(&block.key)).collect(), shown));
         }
         // A difference that is not published, or cannot be summed for "Other", comes from both days' values.
-        let has_difference = published.contains(&Variance::Yoy) && (measure.is_additive() || !has_other);
-        let DateRange { first, last } = self.days.year_before();
-        if compared.contains(&Variance::Yoy) && !has_difference && first < recent.first {
-            wanted.push((keys, DateRange { first, last: last.min(add_days(recent.first, -1)) }));
-        }
+        let needs_values = |variance: Variance| {
+            let has_difference = published.contains(&variance) && (measure.is_additive() || !has_other);
+            let follows_dates = self.fetcher.source.timeline.follows_dates(variance.step());
+            // An unchanged balance has no row of its difference.
+            compared.contains(&variance) && follows_dates && (!has_difference || !measure.spans_days())
+        };
+        wanted.extend(self.days.earlier(needs_values).into_iter().map(|days| (keys.clone(), days)));
         (wanted, published)
     }
 
@@ -211,15 +225,16 @@ impl<'a> Composer<'a, '_> {
             };
             Some((summary, value?))
         };
-        let changes = |variance| shown.dates().map(|date| cells.change(variance, date)).collect();
+        let shown = cells.timeline.dates(shown);
+        let changes = |variance| shown.iter().map(|&date| cells.change(variance, date)).collect();
         Row {
             label,
             series,
-            values: shown.dates().map(|date| cells.value(date)).collect(),
+            values: shown.iter().map(|&date| cells.value(date)).collect(),
             variances: block.variances.iter().map(|&(variance, _)| (variance, changes(variance))).collect(),
             summaries: columns.iter().filter_map(summary).collect(),
             trend: match block.chart {
-                Some(Chart::Line) => cells.daily(trend),
+                Some(Chart::Line) => cells.points(trend),
                 Some(Chart::Card) => cells.trend(trend),
                 _ if columns.contains(&Summary::Trend) => cells.trend(trend),
                 _ => Points::new(),
@@ -228,13 +243,20 @@ impl<'a> Composer<'a, '_> {
     }
 }
 
+impl Sheet<'_> {
+    /// The periods that have a column.
+    pub fn dates(&self) -> Vec<Date> {
+        self.source.timeline.dates(self.days.shown)
+    }
+}
+
 impl Row {
-    /// How many days each point of the trend covers.
-    pub fn trend_days(&self) -> usize {
-        match self.trend[..] {
+    /// How many days each point of the trend covers. `None` if they are a coarser cube's periods.
+    pub fn trend_days(&self, timeline: &Timeline) -> Option<usize> {
+        timeline.is_daily().then(|| match self.trend[..] {
             [(first, _), (last, _), ..] => DateRange { first, last }.len() - 1,
             _ => 1,
-        }
+        })
     }
 }
 
@@ -254,13 +276,15 @@ impl Section<'_> {
             Some(Chart::Line) => row.trend.iter().all(|(_, value)| value.is_none()),
             Some(Chart::Bar | Chart::Card) => matches!(row.values.last(), Some(None)),
         };
+        let (timeline, day) = (&source.timeline, days.day());
+        let when =
+            if timeline.is_daily() { format!("on {day}") } else { format!("in {}", timeline.name(day)) };
         self.rows.iter().all(is_blank).then(|| {
             format!(
-                "“{}” is blank: {} is undefined there on {}, or needs days before the first, {}.",
+                "“{}” is blank: {} is undefined there {when}, or needs days before the first, {}.",
                 self.heading(),
                 self.block.key,
-                days.day(),
-                source.range.first
+                timeline.range.first
             )
         })
     }
@@ -270,7 +294,7 @@ impl Section<'_> {
         match summary {
             Summary::Trend | Summary::Std => NumberFormat { plus: false, ..self.format.clone() },
             Summary::Share => NumberFormat { plus: false, ..change_format() },
-            Summary::Dod | Summary::Wow | Summary::Lwsd | Summary::Yoy => change_format(),
+            _ => change_format(),
         }
     }
 }
@@ -289,31 +313,4 @@ fn fitting_format(rows: &[Row]) -> NumberFormat {
         (false, false) => 2,
         (false, true) => 4,
     })
-}
-
-impl Variance {
-    pub fn abbreviation(self) -> &'static str {
-        ["DoD", "LWSD", "YoY"][self as usize]
-    }
-
-    pub fn meaning(self) -> &'static str {
-        ["vs prior day", "vs same day last week", "vs last year"][self as usize]
-    }
-}
-
-impl Summary {
-    /// The column's heading, and the line under it.
-    pub fn heading(self, days: Days) -> (&'static str, String) {
-        let window = match days.trend.len() {
-            days if days % 7 == 0 => count(days / 7, "week"),
-            days => count(days, "day"),
-        };
-        match (self, self.variance()) {
-            (_, Some(variance)) => (variance.abbreviation(), variance.meaning().to_owned()),
-            (Self::Trend, _) => ("Trend", window),
-            (Self::Std, _) => ("Std", format!("daily, {window}")),
-            (Self::Wow, _) => ("Last 7 days", "vs prior 7 days".to_owned()),
-            _ => ("Share", "of grand total".to_owned()),
-        }
-    }
 }

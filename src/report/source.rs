@@ -4,6 +4,7 @@ use indexmap::IndexSet;
 use jiff::Timestamp;
 use jiff::civil::Date;
 
+use super::timeline::Timeline;
 use crate::calendar::{DateRange, add_days};
 use crate::db::Relation;
 use crate::diagnostic::{Result, problem};
@@ -11,6 +12,9 @@ use crate::metrics::GroupingSet;
 use crate::metrics::address::{Pattern, Slot};
 use crate::project::report::{Block, Report, Summary, Variance};
 use crate::store::Build;
+
+/// Fewer periods than this show no trend.
+const FEWEST_PERIODS: u32 = 12;
 
 pub struct Source {
     /// The name for messages.
@@ -22,16 +26,16 @@ pub struct Source {
     pub dimensions: Vec<String>,
     pub sets: Vec<GroupingSet>,
     pub keys: IndexSet<String>,
-    pub range: DateRange,
-    /// Whether the last day was not over when the table was built.
-    pub partial: bool,
+    pub timeline: Timeline,
+    /// The days of each of a cube's tables of facts.
+    pub coverage: Vec<DateRange>,
     pub filters: Vec<String>,
     /// Unknown for a plain table.
     pub built_at: Option<Timestamp>,
 }
 
 impl Source {
-    pub fn of_build(table: &Relation, build: Build) -> Self {
+    pub fn of_build(table: &Relation, build: Build, timeline: Timeline) -> Self {
         Self {
             name: table.plain(),
             values: build.long_view(),
@@ -39,21 +43,23 @@ impl Source {
             dimensions: build.dimensions,
             sets: build.sets,
             keys: build.keys.into_iter().map(|key| key.name).collect(),
-            range: build.range,
-            partial: build.partial,
+            timeline,
+            coverage: build.coverage,
             filters: build.filters,
             built_at: Some(build.built_at),
         }
     }
 
-    /// The day that is asked for or, by default, the last complete one.
+    /// The period that holds the day asked for. By default the last period, or the last complete day.
     pub fn report_day(&self, as_of: Option<Date>) -> Result<Date> {
-        let DateRange { first, last } = self.range;
+        let timeline = &self.timeline;
+        let DateRange { first, last } = timeline.all();
         match as_of {
-            Some(day) if self.range.contains(day) => Ok(day),
-            Some(day) => Err(problem!("{} has no data for {day}", self.name)
-                .help(format!("give --as-of a date from {}", self.range))),
-            None if self.partial => Ok(add_days(last, -1).max(first)),
+            Some(day) => timeline.holding(day).ok_or_else(|| {
+                problem!("{} has no data for {day}", self.name)
+                    .help(format!("give --as-of a date from {}", timeline.range))
+            }),
+            None if timeline.partial && timeline.is_daily() => Ok(add_days(last, -1).max(first)),
             None => Ok(last),
         }
     }
@@ -96,7 +102,7 @@ pub fn coarsest(sets: &[GroupingSet], pattern: &Pattern) -> Pattern {
     Pattern(slots.map(slot).collect())
 }
 
-/// The days that a report is about, none of them before the table begins.
+/// The days, or the first days of the periods, that a report is about. None is before the table begins.
 #[derive(Clone, Copy)]
 pub struct Days {
     /// Those that have a column; the last is the report's own day.
@@ -107,21 +113,33 @@ pub struct Days {
 }
 
 impl Days {
-    pub fn new(report: &Report, day: Date, table: DateRange) -> Self {
-        let last =
-            |days: u32| DateRange { first: add_days(day, 1 - days as i32).max(table.first), last: day };
-        let (shown, trend) = (report.date_columns, 7 * report.trend_weeks);
-        Self { shown: last(shown), trend: last(trend), recent: last(trend.max(shown + 7).max(14)) }
+    pub fn new(report: &Report, day: Date, timeline: &Timeline) -> Self {
+        let last = |count| timeline.up_to(day, count);
+        let (shown, weeks) = (report.date_columns, report.trend_weeks);
+        let (trend, recent) = if timeline.is_daily() {
+            (7 * weeks, (shown + 7).max(14))
+        } else {
+            let in_a_year = [365, 52, 12, 4, 1][timeline.grain as usize];
+            ((weeks * in_a_year).div_ceil(52).max(FEWEST_PERIODS), shown)
+        };
+        Self { shown: last(shown), trend: last(trend), recent: last(trend.max(recent)) }
     }
 
     pub fn day(self) -> Date {
         self.shown.last
     }
 
-    /// The shown days, a year earlier.
-    pub fn year_before(self) -> DateRange {
-        let step = Variance::Yoy.step();
-        DateRange { first: step.apply(self.shown.first), last: step.apply(self.shown.last) }
+    /// The days before `recent` that these comparisons lead to by their dates, each day once.
+    pub fn earlier(self, is_wanted: impl Fn(Variance) -> bool) -> Vec<DateRange> {
+        let (mut ranges, mut reached) = (Vec::new(), self.recent.first);
+        for step in Variance::ALL.into_iter().filter(|&variance| is_wanted(variance)).map(Variance::step) {
+            let (first, last) = (step.apply(self.shown.first), step.apply(self.shown.last));
+            if first < reached {
+                ranges.push(DateRange { first, last: last.min(add_days(reached, -1)) });
+                reached = first;
+            }
+        }
+        ranges
     }
 }
 

@@ -25,8 +25,9 @@ pub fn xlsx(sheet: &Sheet) -> Result<Vec<u8>> {
 fn write_report(page: &mut Worksheet, sheet: &Sheet) -> Result {
     let Sheet { report, source, days, .. } = sheet;
     page.write_string_with_format(0, 0, &report.title, &Format::new().set_bold().set_font_size(16))?;
-    let mut notes =
-        vec![format!("As of {}. {} has data through {}.", days.day(), source.name, source.range.last)];
+    let timeline = &source.timeline;
+    let as_of = if timeline.is_daily() { days.day().to_string() } else { timeline.name(days.day()) };
+    let mut notes = vec![format!("As of {as_of}. {} has data through {}.", source.name, timeline.range.last)];
     notes.extend(source.built_at.map(|time| format!("Built {}.", time.strftime("%Y-%m-%d %H:%M UTC"))));
     notes.extend(source.filters.iter().map(|filter| format!("Filter: {filter}")));
     notes.extend(sheet.warnings.iter().cloned());
@@ -37,11 +38,16 @@ fn write_report(page: &mut Worksheet, sheet: &Sheet) -> Result {
     page.write_row_with_format(top, 0, LABELS, &heading)?;
     let heading = heading.set_align(FormatAlign::Right).set_text_wrap();
     let mut columns = LABELS.len() as u16..;
-    for (day, column) in days.shown.dates().zip(&mut columns) {
-        write_day(page, top, column, day, heading.clone())?;
+    for (day, column) in sheet.dates().into_iter().zip(&mut columns) {
+        if timeline.is_daily() {
+            write_day(page, top, column, day, heading.clone())?;
+        } else {
+            let text = format!("{}\n{}", timeline.heading(day), timeline.detail(day));
+            page.write_string_with_format(top, column, text.trim_end(), &heading)?;
+        }
     }
     for (summary, column) in summaries.iter().zip(&mut columns) {
-        let (title, detail) = summary.heading(*days);
+        let (title, detail) = sheet.heading(*summary);
         page.write_string_with_format(top, column, format!("{title}\n{detail}"), &heading)?;
     }
 
@@ -51,8 +57,8 @@ fn write_report(page: &mut Worksheet, sheet: &Sheet) -> Result {
             Some(_) => Format::new().set_italic().set_font_color(0x66_70_85),
             None => emphasis_format(&section.block.emphasis),
         };
-        let measure =
-            variance.map_or_else(|| section.block.key.clone(), |of| format!("{} %", of.abbreviation()));
+        let measure = variance
+            .map_or_else(|| section.block.key.clone(), |of| format!("{} %", of.abbreviation(timeline.grain)));
         page.write_row_with_format(row, 0, [&section.heading(), &line.row.label, &measure], &look)?;
         let format = if variance.is_some() { change_format() } else { section.format.clone() };
         let values = line.values.iter().map(|value| (value.as_ref(), format.clone()));
@@ -74,13 +80,14 @@ fn write_trends(page: &mut Worksheet, sheet: &Sheet) -> Result {
         ["Block", "Row", "Date", "Value", "Days covered"],
         &heading_format(&sheet.report.style),
     )?;
-    let mut rows = 1..;
+    let (timeline, mut rows) = (&sheet.source.timeline, 1..);
     for Line { section, row: own, .. } in sheet.lines().filter(|line| line.variance.is_none()) {
         for ((day, value), row) in own.trend.iter().zip(&mut rows) {
             page.write_row(row, 0, [&section.heading(), &own.label])?;
             write_day(page, row, 2, *day, Format::new())?;
             write_number(page, row, 3, value.as_ref(), Format::new().set_num_format(code(&section.format)))?;
-            page.write_number(row, 4, own.trend_days() as f64)?;
+            let days = own.trend_days(timeline).unwrap_or_else(|| timeline.days_of(*day).len());
+            page.write_number(row, 4, days as f64)?.write(row, 5, timeline.mark(*day))?;
         }
     }
     page.set_column_range_width(0, 1, 30)?.set_column_range_width(2, 4, 16)?.set_freeze_panes(1, 0)?;

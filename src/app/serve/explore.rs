@@ -7,8 +7,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Refusal, Site};
+use crate::calendar::Period;
 use crate::diagnostic::{Context, Mistakes, Result, SourceFile, problem};
 use crate::metrics::address::{Pattern, Slot, dim_key, label};
+use crate::project::report::Variance;
 use crate::project::{Node, Project};
 use crate::report;
 
@@ -91,11 +93,13 @@ impl Site {
         let mut chart = block(&split, &heading);
         (chart["chart"], chart["limit"], chart["show_other"]) = ("line".into(), 7.into(), false.into());
         let weeks = view.weeks.unwrap_or(WEEKS[1]);
+        let grain = stage.cube.calendar.grain;
+        let recent = if grain == Period::Day { "wow" } else { Variance::of_neighbours(grain).name() };
         let payload = json!({
             "report_title": name,
             "query": { "table": node.name },
             "trend_weeks": weeks,
-            "summary_columns": ["trend", "wow", "yoy", "share"],
+            "summary_columns": ["trend", recent, "yoy", "share"],
             "metric_template": ([chart, block(&here, &name)].into_iter().chain(by.map(|_| block(&split, &heading))).collect_vec()),
         });
         let report = project.report("explore", &SourceFile::new("explorer", as_yaml(&payload)))?;

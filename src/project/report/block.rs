@@ -5,6 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
+use super::comparison::misfit;
 use super::payload::{BlockSpec, Members};
 use super::{Chart, Emphasis, SortOrder, Variance, within};
 use crate::diagnostic::{Diagnostic, Mistakes, Place, Result, SourceFile, problem};
@@ -59,7 +60,7 @@ impl Block {
         let emphasis = mistakes.keep(Emphasis::read(&spec, file)).unwrap_or_default();
         let ranked = limit.is_some() || spec.chart == Some(Chart::Bar);
         let variances = spec.variance_rows.iter().unique_by(|variance| variance.value);
-        let block = Self {
+        let mut block = Self {
             title: spec.display_name.clone().unwrap_or_else(|| {
                 described.as_ref().map_or_else(|| key.replace('_', " "), |key| key.title.clone())
             }),
@@ -88,6 +89,12 @@ impl Block {
                 let mistake = problem!("the registry says how the keys of `{}` add up", stage.name);
                 let help = "remove `additive`, which is for tables that another tool built";
                 mistakes.push(mistake.at(&file.place(additive)).help(help));
+            }
+            let grain = stage.cube.calendar.grain;
+            for (variance, place) in block.variances.extract_if(.., |(variance, _)| !variance.fits(grain)) {
+                if !spec.fit {
+                    mistakes.push(misfit("variance row", variance.name(), stage).at(&place));
+                }
             }
             mistakes.keep(block.check_keys(|key| stage.key(key, registry).map(drop)));
         }

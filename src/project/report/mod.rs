@@ -1,6 +1,7 @@
 //! A report's payload, checked against the project.
 
 mod block;
+mod comparison;
 mod payload;
 mod style;
 
@@ -8,8 +9,9 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 pub use block::Block;
+pub use comparison::{Summary, Variance};
 use itertools::Itertools;
-pub use payload::{Chart, SortOrder, Summary, Variance};
+pub use payload::{Chart, SortOrder};
 pub use style::{Colour, Emphasis, Style};
 
 use self::payload::{Payload, Text};
@@ -62,6 +64,19 @@ impl Report {
                 problem!("this report has no blocks").help("add one, such as `- metric_key: revenue`");
             mistakes.push(empty.at(&file.place(&payload.metric_template)));
         }
+        let all_fit = payload.metric_template.value.iter().all(|spec| spec.fit || spec.chart.is_some());
+        let mut summaries = Vec::new();
+        for column in payload.summary_columns.iter().unique_by(|column| column.value) {
+            match &stage {
+                Some(stage) if !column.value.fits(stage.cube.calendar.grain) => {
+                    if !all_fit {
+                        let mistake = comparison::misfit("summary column", column.value.name(), stage);
+                        mistakes.push(mistake.at(&file.place(column)));
+                    }
+                }
+                _ => summaries.push(column.value),
+            }
+        }
         let specs = payload.metric_template.value.into_iter();
         let blocks = specs
             .filter_map(|spec| mistakes.keep(Block::read(spec, file, stage.as_deref(), registry)))
@@ -84,7 +99,7 @@ impl Report {
             stage,
             date_columns: date_columns.flatten().unwrap_or(DEFAULT_DATE_COLUMNS),
             trend_weeks: trend_weeks.flatten().unwrap_or(DEFAULT_TREND_WEEKS),
-            summaries: payload.summary_columns.into_iter().unique().collect(),
+            summaries,
             style: style.unwrap_or_default(),
             output_table,
             folder: payload.output_parent_laui.unwrap_or_default(),

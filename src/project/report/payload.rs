@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::de::{IgnoredAny, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::calendar::{Period, Step};
+use super::{Summary, Variance};
 use crate::diagnostic::yaml::{self, Spanned};
 use crate::diagnostic::{Result, SourceFile, problem};
 use crate::metrics::address::{Member, from_label};
@@ -22,7 +22,7 @@ pub struct Payload {
     pub date_columns: Option<Spanned<u32>>,
     pub trend_weeks: Option<Spanned<u32>>,
     #[serde(default)]
-    pub summary_columns: Vec<Summary>,
+    pub summary_columns: Vec<Spanned<Summary>>,
     #[serde(default)]
     pub report_style: StyleSpec,
     pub output_table: Option<Text>,
@@ -125,59 +125,6 @@ pub enum Chart {
     Line,
     Bar,
     Card,
-}
-
-/// A column to the right of the days.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Summary {
-    Trend,
-    Std,
-    Dod,
-    Wow,
-    Lwsd,
-    Yoy,
-    Share,
-}
-
-impl Summary {
-    pub fn name(self) -> &'static str {
-        ["trend", "std", "dod", "wow", "lwsd", "yoy", "share"][self as usize]
-    }
-
-    pub fn variance(self) -> Option<Variance> {
-        match self {
-            Self::Dod => Some(Variance::Dod),
-            Self::Lwsd => Some(Variance::Lwsd),
-            Self::Yoy => Some(Variance::Yoy),
-            Self::Trend | Self::Std | Self::Wow | Self::Share => None,
-        }
-    }
-}
-
-/// A day compared with an earlier one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Variance {
-    Dod,
-    /// Last week's same day.
-    Lwsd,
-    Yoy,
-}
-
-impl Variance {
-    pub fn name(self) -> &'static str {
-        ["dod", "lwsd", "yoy"][self as usize]
-    }
-
-    /// The key that holds the difference.
-    pub fn key(self, of: &str) -> String {
-        format!("{of}_{}", ["dod", "wow", "yoy"][self as usize])
-    }
-
-    pub fn step(self) -> Step {
-        Step { count: -1, unit: [Period::Day, Period::Week, Period::Year][self as usize] }
-    }
 }
 
 /// A value under `where`.
