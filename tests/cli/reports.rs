@@ -3,9 +3,12 @@
 mod addresses;
 mod browser;
 mod cells;
+mod depot;
 mod outputs;
+mod periods;
 mod plain;
 mod refusals;
+mod rules;
 mod shop;
 
 use serde_json::Value;

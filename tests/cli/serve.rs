@@ -198,3 +198,24 @@ fn the_explorer_opens_a_member_with_unprintable_characters() {
     let (status, page) = Listening::site(&project).get(path, "localhost");
     assert!(status == 200 && page.contains("product: D\u{7f}\u{92}😀"), "{page}");
 }
+
+#[test]
+fn the_explorer_chooses_the_comparisons_that_fit_a_monthly_cube() {
+    let project = Project::new();
+    project
+        .write("seeds/sales.csv", format!("{FACTS}2024-01-20,Desk,East,100\n2024-02-02,Desk,East,150\n"))
+        .write("dim_cube_config.csv", "dimension_name,dimension_column\nproduct,product\n")
+        .write("models/registry.yml", "metrics: [{key: amount, sources: [{table: sales, column: amount}]}]")
+        .write(
+            "models/months.sql",
+            "{{ config(granularity='monthly') }}{{ cube(ref('sales'), date='day', metrics=['amount', 'amount_mom']) }}",
+        );
+    project.url();
+    project.ok("run");
+    let (status, page) = Listening::site(&project).get("/explore", "localhost");
+    assert_eq!(status, 200, "{page}");
+    // 150 against the 75 of 1 and 2 January.
+    for expected in ["Feb 2024<small>partial, to 2 Feb", "MoM<small>vs prior month", "+100.0%"] {
+        assert!(page.contains(expected), "no {expected} in {page}");
+    }
+}

@@ -114,7 +114,7 @@ pub fn change(value: Option<f64>, earlier: Option<f64>) -> Option<f64> {
 }
 
 /// The facts are `sales`, and the stages `base` and `metrics`. The report under test is `test`.
-pub struct Shop(Project);
+pub struct Shop(pub Project);
 
 impl Deref for Shop {
     type Target = Project;
