@@ -18,9 +18,9 @@ impl Variance {
 
     pub fn meaning(self, grain: Period) -> String {
         match self {
-            Self::Yoy => "vs last year".to_owned(),
             _ if self == Self::of_neighbours(grain) => format!("vs prior {}", grain.name()),
-            _ => format!("vs same {} last {}", grain.name(), self.step().unit.name()),
+            Self::Lwsd => "vs same day last week".to_owned(),
+            _ => format!("vs last {}", self.step().unit.name()),
         }
     }
 }
