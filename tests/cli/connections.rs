@@ -3,6 +3,7 @@
 mod host;
 mod login;
 mod names;
+#[cfg(feature = "outside-tools")]
 mod pooler;
 mod sessions;
 mod tls;

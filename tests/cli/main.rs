@@ -2,6 +2,7 @@
 
 mod connections;
 mod cube_list;
+#[cfg(feature = "outside-tools")]
 mod dbt;
 mod dbt_projects;
 mod demo;

@@ -1,6 +1,7 @@
 //! Reports, from the payload to the page.
 
 mod addresses;
+#[cfg(feature = "outside-tools")]
 mod browser;
 mod cells;
 mod depot;

@@ -84,9 +84,4 @@ impl Host {
         self.admin.sql("select pg_reload_conf()");
         eventually(|| loaded() != before);
     }
-
-    /// Tables, views and the like in the analyst's schemas.
-    pub fn relations(&self) -> usize {
-        self.admin.sql("select oid from pg_class where relowner = 'analyst'::regrole").len()
-    }
 }

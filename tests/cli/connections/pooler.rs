@@ -72,7 +72,7 @@ fn transaction_mode_is_refused_before_any_write_or_setting() {
         let mut client = Client::connect(&pooler.url, NoTls).unwrap();
         assert_eq!(rows(&mut client, "show client_connection_check_interval"), ["0"]);
     }
-    assert_eq!(host.relations(), 0);
+    assert_eq!(host.admin.value("select count(*) from pg_class where relowner = 'analyst'::regrole"), "0");
 }
 
 #[test]
