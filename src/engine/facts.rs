@@ -118,9 +118,13 @@ pub async fn read_facts(
     let (range, last_fact) =
         (calendar.range, coverage.iter().map(|days| days.last).min().unwrap_or(found.last));
     // The table that begins first also covers the days from `start`, and likewise at the end.
-    for days in &mut coverage {
-        days.first = if days.first == found.first { range.first } else { days.first };
-        days.last = if days.last == found.last { range.last } else { days.last };
+    for (days, table) in coverage.iter_mut().zip(&cube.tables) {
+        let [before, after] = query.overhangs(table);
+        let (is_first, is_last) = (days.first == found.first, days.last == found.last);
+        let sql = format!("select {is_first} or {before}, {is_last} or {after}");
+        let reaches = client.query_typed_one(&sql, &[]).await?;
+        days.first = if reaches.get(0) { range.first } else { days.first };
+        days.last = if reaches.get(1) { range.last } else { days.last };
     }
 
     let mut snapshot = collector.finish(range);

@@ -26,7 +26,7 @@ pub enum Node {
     Part(PartId),
     /// For a distinct count, how many more ids the window that ends that day holds than the one before.
     Turnover(PartId, Span),
-    /// Whether the part's table covers that day and grouping set.
+    /// Whether the part's table covers that day. Undefined in a grouping set that the table is not in.
     Covered(PartId),
     /// Just `of`, marked as the part over a span, so that another span can take its place.
     Measure {

@@ -4,9 +4,11 @@ pub mod decimal;
 mod graph;
 mod parse;
 mod precision;
+mod python;
 
 pub use graph::{
     Accumulation, CellColumn, Comparison, Fold, Graph, Node, NodeId, Op, PartId, Rounding, windowed_already,
 };
-pub use parse::{Scope, lower, parse_expression, primitive, refuse_python, word};
+pub use parse::{Scope, lower, parse_expression, primitive, word};
 pub use precision::{Precision, ROUNDED_SCALE, SETTLED_SCALE};
+pub use python::refuse_python;

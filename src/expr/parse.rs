@@ -1,10 +1,8 @@
 //! The formula compiler: SQL expressions in, graph nodes out.
 
 use std::ops::ControlFlow;
-use std::sync::LazyLock;
 
 use bigdecimal::BigDecimal;
-use regex::Regex;
 use sqlparser::ast::{
     BinaryOperator, CastKind, CeilFloorKind, DataType, DateTimeField, ExactNumberInfo, Expr, Function,
     FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Query, UnaryOperator, Value, VisitMut,
@@ -14,7 +12,7 @@ use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
-use super::{Comparison, Fold, Graph, Node, NodeId, Op, Rounding};
+use super::{Comparison, Fold, Graph, Node, NodeId, Op, Rounding, refuse_python};
 use crate::calendar::{Period, Span, Step};
 use crate::diagnostic::{Context, Diagnostic, Result, problem};
 
@@ -46,28 +44,6 @@ pub fn parse_expression(text: &str) -> Result<Expr> {
     parse()
         .context("this is not a SQL expression")
         .map_err(|mistake| refuse_python(text).err().unwrap_or(mistake))
-}
-
-/// Fails on `a if condition else b`, and shows it as SQL.
-pub fn refuse_python(text: &str) -> Result<()> {
-    static CONDITIONAL: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?s)^((?:[^']|'[^']*')+?)\s+if\s+((?:[^']|'[^']*')+?)\s+else\s+(.+)$")
-            .expect("a valid pattern")
-    });
-    let text = text.trim();
-    let (mut rest, mut branches) =
-        (text.strip_prefix('(').and_then(|inner| inner.strip_suffix(')')).unwrap_or(text), String::new());
-    while let Some((_, [value, condition, otherwise])) =
-        CONDITIONAL.captures(rest).map(|found| found.extract())
-    {
-        branches += &format!("when {} then {value} ", condition.replace("==", "="));
-        rest = otherwise;
-    }
-    if branches.is_empty() {
-        return Ok(());
-    }
-    let sql = format!("case {branches}else {rest} end").replace("None", "null");
-    Err(problem!("this is a Python conditional, and formulas are SQL").help(format!("write `{sql}`")))
 }
 
 /// The call that a suffix template's `at`, `over` and the others are rendered as.

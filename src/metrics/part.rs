@@ -69,11 +69,36 @@ impl Frame {
         let operands = [graph.add(Node::Covered(part)), value, graph.add(Node::Null)];
         graph.apply(Op::If, operands)
     }
+
+    /// `value`, wherever the part's table covers any day of the span.
+    fn mask_window(self, value: NodeId, part: PartId, span: Span, graph: &mut Graph) -> NodeId {
+        if !self.has_gaps || span == self.span() {
+            return self.mask(value, part, graph);
+        }
+        let one = graph.number(1);
+        let of = self.mask(one, part, graph);
+        let covered_days = graph.add(Node::Window { of, fold: Fold::Sum, span });
+        where_defined(covered_days, value, graph)
+    }
+}
+
+fn where_defined(witness: NodeId, value: NodeId, graph: &mut Graph) -> NodeId {
+    let operands = [graph.apply(Op::IsNull, [witness]), graph.add(Node::Null), value];
+    graph.apply(Op::If, operands)
 }
 
 impl Part {
     pub fn is_balance(&self) -> bool {
         matches!(self.rule, Rule::Opening | Rule::Closing)
+    }
+
+    /// Keeps a stand-in out of the grouping sets in which the part does not exist.
+    pub fn confine(&self, value: NodeId, id: PartId, frame: Frame, graph: &mut Graph) -> NodeId {
+        if !frame.has_gaps || self.rolled_up.is_empty() {
+            return value;
+        }
+        let covered = graph.add(Node::Covered(id));
+        where_defined(covered, value, graph)
     }
 
     /// The part over all the facts in the span that ends on each day.
@@ -103,13 +128,17 @@ impl Part {
                 (fold(level, Fold::First, span), Accumulation::Level)
             }
         };
-        let mut of = frame.mask(value, id, graph);
         let may_be_undefined = frame.has_gaps || matches!(self.rule, Rule::Min | Rule::Max);
         let stand_in = self.null_value.as_ref().filter(|_| may_be_undefined);
-        if let Some(stand_in) = stand_in {
-            let operands = [of, graph.number(stand_in.clone())];
-            of = graph.apply(Op::Coalesce, operands);
-        }
+        let of = match stand_in {
+            None => frame.mask(value, id, graph),
+            // Past its table's end, a window still holds the facts that it reaches back to.
+            Some(stand_in) => {
+                let operands = [frame.mask_window(value, id, span, graph), graph.number(stand_in.clone())];
+                let filled = graph.apply(Op::Coalesce, operands);
+                self.confine(filled, id, frame, graph)
+            }
+        };
         let accumulation = match accumulation {
             _ if stand_in.is_some_and(|value| *value != 0) => Accumulation::Neither,
             // The windows of neighbouring cells overlap.

@@ -111,7 +111,10 @@ impl<'a> Resolver<'a> {
         Ok(match metric.null_value.clone().filter(|_| !is_part) {
             Some(stand_in) => {
                 let operands = [value, self.graph.number(stand_in)];
-                self.graph.apply(Op::Coalesce, operands)
+                let filled = self.graph.apply(Op::Coalesce, operands);
+                definition.sources.first().map_or(filled, |source| {
+                    self.registry.part(source.part).confine(filled, source.part, self.frame, &mut self.graph)
+                })
             }
             None => value,
         })

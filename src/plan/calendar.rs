@@ -95,6 +95,8 @@ impl<'a> CalendarQuery<'a> {
     }
 
     /// Each day from the start of the first year must be there once, in periods that follow one another.
+    ///
+    /// Steps lead outside the range too, where a repeated day would multiply the days that lead to it.
     async fn check_table(&self, client: &Client, range: DateRange) -> Result<()> {
         let Some(table) = &self.cube.calendar.table else { return Ok(()) };
         let (name, place) = (table.plain(), self.cube.place.find("calendar"));
@@ -105,7 +107,8 @@ impl<'a> CalendarQuery<'a> {
             "with days as (select date::date as date, year_start::date as year_start, {} as is_sound from {table})
              select first + day, count(date) from (select least($1, min(year_start)) from days where date = $1) as bounds (first)
              cross join generate_series(0, $2 - first) as day left join days on date = first + day
-             group by 1 having count(date) <> 1 or bool_or(is_sound is not true) order by 1 limit 1",
+             group by 1 having count(date) <> 1 or bool_or(is_sound is not true)
+             union select date, count(*) from days group by 1 having count(date) > 1 order by 1 limit 1",
             follows.format(" and ")
         );
         let columns =

@@ -48,10 +48,11 @@ pub fn compile(stage: &Stage, project: &Project) -> Result<String> {
         .enumerate()
         .filter(|(_, stream)| stream.has_facts)
         .sorted_by_key(|(_, stream)| stream.table);
-    let coverage = coverage.map(|(stream, _)| {
-        [("min", "-infinity"), ("max", "infinity")].map(|(edge, beyond)| {
-            let own = format!("{edge}(date) filter (where stream = {stream})");
-            format!("(select case when {own} = {edge}(date) then '{beyond}' else {own} end from facts where facts > 0)")
+    let coverage = coverage.map(|(index, stream)| {
+        let [before, after] = facts.overhangs(&cube.tables[stream.table]);
+        [("min", "-infinity", before), ("max", "infinity", after)].map(|(edge, beyond, overhangs)| {
+            let own = format!("{edge}(date) filter (where stream = {index})");
+            format!("(select case when {own} = {edge}(date) or {overhangs} then '{beyond}' else {own} end from facts where facts > 0)")
         })
     });
     let extent = Extent {

@@ -29,14 +29,23 @@ impl FactsQuery<'_> {
         let bounds = [("<", start), (">", self.through)].into_iter().filter_map(|(beyond, date)| {
             Some(format!("({day} {beyond} date '{}' and isfinite({day})) is not true", date?))
         });
-        let filters = self
-            .cube
-            .list
-            .filters
-            .iter()
-            .zip(&table.filtered)
-            .map(|(filter, member)| condition(filter, member));
-        filters.chain(bounds).chain(self.up_to_today.then(|| format!("{day} <= current_date"))).collect()
+        self.filters(table)
+            .chain(bounds)
+            .chain(self.up_to_today.then(|| format!("{day} <= current_date")))
+            .collect()
+    }
+
+    fn filters(&self, table: &FactTable) -> impl Iterator<Item = String> {
+        self.cube.list.filters.iter().zip(&table.filtered).map(|(filter, member)| condition(filter, member))
+    }
+
+    /// Whether the table has facts before `start`, and whether it has any after `through`.
+    pub fn overhangs(&self, table: &FactTable) -> [String; 2] {
+        [("<", self.cube.start), (">", self.through)].map(|(beyond, date)| {
+            let Some(date) = date else { return "false".to_owned() };
+            let conditions = self.filters(table).chain([format!("{} {beyond} date '{date}'", day(table))]);
+            format!("exists (select from {} where {})", table.relation, conditions.format(" and "))
+        })
     }
 
     /// Its columns are the date, the stream, the members, the parts and the number of facts.

@@ -107,8 +107,8 @@ layer_0 as (
            coalesce({{ turnover.column }}, 0) as {{ turnover.column }},
 {% endfor %}
 {% for table in coverage %}
-           calendar.date >= {{ table.first }} and period <= {{ table.last }}
-               and series.grouping_set & {{ table.lacks }} = {{ table.lacks }} as covered{{ loop.index }},
+           case when series.grouping_set & {{ table.lacks }} = {{ table.lacks }}
+                then calendar.date >= {{ table.first }} and period <= {{ table.last }} end as covered{{ loop.index }},
 {% endfor %}
 {% if is_daily %}
            has_facts is true as has_facts

@@ -10,7 +10,7 @@ const RATIO_KEYS: &str = "{{ suffix(['ytd', 'rank', 'std_10d'], 'ratio') }}";
 const TWO_DAYS: &str = "('2024-01-01', 'A', 1), ('2024-01-01', 'B', 4), ('2024-01-03', 'A', 2)";
 
 /// Rows of a cube list, the dimensions that they cube, and the grouping sets that they allow.
-const SHAPES: [(&str, &str, &[&str]); 5] = [
+pub const SHAPES: [(&str, &str, &[&str]); 5] = [
     ("a,a,,\nb,b,,\n", "ab", &["", "a", "b", "ab"]),
     ("a,a,,\nb,b,,a\n", "ab", &["", "a", "ab"]),
     ("a,a,,\nb,b,true,\n", "ab", &["b", "ab"]),
@@ -34,7 +34,7 @@ fn project_on_random_facts() -> Project {
     project
 }
 
-fn cube_list(project: &Project, rows: &str) {
+pub fn cube_list(project: &Project, rows: &str) {
     project
         .write("dim_cube_config.csv", format!("dimension_name,dimension_column,is_required,parent\n{rows}"));
 }

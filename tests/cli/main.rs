@@ -12,6 +12,7 @@ mod gates;
 mod harness;
 mod incremental;
 mod init;
+mod metrics;
 mod mistakes;
 mod numbers;
 mod operating;

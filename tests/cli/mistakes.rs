@@ -9,7 +9,7 @@ fn project() -> Project {
 }
 
 #[track_caller]
-fn refusal(project: &Project, arguments: &str) -> String {
+pub fn refusal(project: &Project, arguments: &str) -> String {
     let outcome = project.cube(arguments).exits(2);
     assert!(!project.dir.join(".cube").exists() && !project.dir.join("target").exists());
     outcome.stderr

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use crate::harness::Project;
 
 /// Each as a literal, as a slot of an address, and as a label.
-const MEMBERS: [(&str, &str, &str); 8] = [
+pub const MEMBERS: [(&str, &str, &str); 8] = [
     ("null", "(null)", "(null)"),
     ("''", "(empty)", "(empty)"),
     ("'(null)'", "%28null)", "(null)"),
@@ -68,17 +68,17 @@ const CONDITIONS: [(&str, &str); 3] = [
 ];
 
 /// SplitMix64, so that a seed gives the same facts for ever.
-struct Dice(u64);
+pub struct Dice(pub u64);
 
 impl Dice {
-    fn below(&mut self, bound: usize) -> usize {
+    pub fn below(&mut self, bound: usize) -> usize {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let z = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let z = (z ^ z >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
         (z ^ z >> 31) as usize % bound
     }
 
-    fn pick<T: Copy>(&mut self, from: &[T]) -> T {
+    pub fn pick<T: Copy>(&mut self, from: &[T]) -> T {
         from[self.below(from.len())]
     }
 }
@@ -106,6 +106,15 @@ pub fn load_facts(project: &Project, seed: u64) {
     ));
 }
 
+/// The address and the label of a fact's series in a grouping set, as SQL. Each dimension is one letter.
+pub fn naming(dimensions: &str, set: &str) -> (String, String) {
+    let slots =
+        dimensions.chars().map(|d| if set.contains(d) { format!("{d}_slot") } else { format!("'dim_{d}'") });
+    let labels = dimensions.chars().filter(|&d| set.contains(d)).map(|d| format!("{d}_label"));
+    let joined = |items: String| format!("array_to_string(array[{items}]::text[], '::')");
+    (joined(slots.format(", ").to_string()), joined(labels.format(", ").to_string()))
+}
+
 /// The long table's rows: each value by the other columns.
 #[derive(PartialEq)]
 pub struct Cube(BTreeMap<(String, String), BigDecimal>);
@@ -126,16 +135,8 @@ impl Cube {
     /// `sets` lists the dimensions that each grouping set keeps, one letter each.
     pub fn expected(project: &Project, dimensions: &str, sets: &[&str]) -> Self {
         let spread = sets.iter().map(|set| {
-            let slots = dimensions
-                .chars()
-                .map(|d| if set.contains(d) { format!("{d}_slot") } else { format!("'dim_{d}'") });
-            let labels = dimensions.chars().filter(|&d| set.contains(d)).map(|d| format!("{d}_label"));
-            format!(
-                "select '{set}' as kept, array_to_string(array[{}]::text[], '::') as address,
-                        array_to_string(array[{}]::text[], '::') as label, day, x, y from raw",
-                slots.format(", "),
-                labels.format(", ")
-            )
+            let (address, label) = naming(dimensions, set);
+            format!("select '{set}' as kept, {address} as address, {label} as label, day, x, y from raw")
         });
         let keys = KEYS.iter().map(|(key, _, value)| {
             let value =
@@ -163,14 +164,23 @@ impl Cube {
         )))
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = &String> {
+        self.0.keys().map(|(key, _)| key).dedup()
+    }
+
     pub fn key_count(&self) -> usize {
-        self.0.keys().map(|(key, _)| key).dedup().count()
+        self.keys().count()
     }
 
     /// The first few cells in which `found` is wrong.
     pub fn faults_in(&self, found: &Self) -> Vec<String> {
+        self.faults_given(found, |key| KEYS.iter().any(|&(known, is_exact, _)| known == key && !is_exact))
+    }
+
+    /// The same for other keys, of which those that are `rounded` need only be near.
+    pub fn faults_given(&self, found: &Self, rounded: impl Fn(&str) -> bool) -> Vec<String> {
         let is_right = |key: &str, wanted: Option<&BigDecimal>, found: Option<&BigDecimal>| {
-            let is_rounded = || KEYS.iter().any(|&(known, is_exact, _)| known == key && !is_exact);
+            let is_rounded = || rounded(key);
             let is_near = |wanted: &BigDecimal, found: &BigDecimal| {
                 (wanted - found).abs() * 1_000_000_000_000_i64 <= wanted.abs() + 1_000_000
             };

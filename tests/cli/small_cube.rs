@@ -63,6 +63,11 @@ impl Project {
         )
     }
 
+    /// The model `retail`: a 4-4-5 calendar from 30 January 2022, whose second year has 53 weeks.
+    pub fn retail_calendar(&self) -> &Self {
+        self.write("models/retail.sql", include_str!("../../examples/retail/models/retail.sql"))
+    }
+
     /// `gates` is the inside of a YAML list.
     pub fn gates(&self, model: &str, gates: &str) -> &Self {
         self.write("models/gates.yml", format!("models:\n  - name: {model}\n    gates: [{gates}]\n"))

@@ -56,7 +56,7 @@ impl Surroundings<'_> {
                 Node::Covered(part) => {
                     let table = cube.table(*part);
                     let (is_in_set, covered) = (cube.tables[table].is_in(self.set), &program.covered[table]);
-                    Column::flags((0..days).map(|day| Some(is_in_set && covered.contains(&day))))
+                    Column::flags((0..days).map(|day| is_in_set.then(|| covered.contains(&day))))
                 }
                 Node::Measure { of, .. } => Column::clone(&columns[of]),
                 Node::Apply(op, operands) => {
