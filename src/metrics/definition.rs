@@ -84,11 +84,11 @@ impl Definition {
             return Err(problem!("the rule `{rule}` aggregates facts, and `{key}` has no `sources`")
                 .help("give it a source with a `column` or an `expr`; a formula over other metrics takes the rule `recalculate`"));
         }
-        if is_derived && (spec.filter.is_some() || !spec.rolled_up.is_empty()) {
+        if is_derived && (spec.filter.is_some() || spec.rolled_up.iter().flatten().count() > 0) {
             return Err(problem!("`filter` and `rolled_up` are about facts, and `{key}` has no `sources`")
                 .help("set them on the metrics that it is made of"));
         }
-        if !spec.entity.is_empty() && !rule.ends_with("_balance") {
+        if spec.entity.iter().flatten().count() > 0 && !rule.ends_with("_balance") {
             return Err(problem!("only a balance has an `entity`")
                 .help("use the rule `closing_balance` or `opening_balance`"));
         }
@@ -142,8 +142,13 @@ impl Definition {
             rule,
             operand,
             filter: spec.filter.as_ref().map(|filter| filter.value.clone()),
-            entity: spec.entity.iter().unique().cloned().collect(),
-            rolled_up: spec.rolled_up.iter().map(|name| (name.value.clone(), file.place(name))).collect(),
+            entity: spec.entity.iter().flatten().unique().cloned().collect(),
+            rolled_up: spec
+                .rolled_up
+                .iter()
+                .flatten()
+                .map(|name| (name.value.clone(), file.place(name)))
+                .collect(),
             is_required: spec.required == Some(true),
             null_fact: stand_in.clone().filter(|_| !matches!(rule, Rule::Count | Rule::Distinct)),
             // Among several, a source that does not cover a day adds nothing to it.

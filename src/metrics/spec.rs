@@ -33,11 +33,9 @@ pub struct MetricSpec {
     /// A condition on each fact.
     pub filter: Option<Text>,
     /// Of a balance: the columns that name what has one.
-    #[serde(default)]
-    pub entity: Vec<String>,
+    pub entity: Option<Vec<String>>,
     /// Dimensions that the metric's tables lack.
-    #[serde(default)]
-    pub rolled_up: Vec<Text>,
+    pub rolled_up: Option<Vec<Text>>,
     pub required: Option<bool>,
     pub handle_null: Option<HandleNull>,
     pub supported_granularities: Option<Vec<Period>>,

@@ -43,7 +43,14 @@ pub struct Job<'a> {
 }
 
 impl Job<'_> {
+    /// Its threads wait for the writers, which share a thread with the other nodes. Any of those may be
+    /// waiting for rayon's global pool, so that pool must stay free.
     pub fn run(&self) -> Result<Tally> {
+        let pool = rayon::ThreadPoolBuilder::new().build().context("cannot start the engine's threads")?;
+        pool.install(|| self.run_sets())
+    }
+
+    fn run_sets(&self) -> Result<Tally> {
         let total = Group::total(&self.source.snapshot, &self.stage.cube);
         let program = Program::new(self, &total);
         let totals = Totals::new(&program);

@@ -148,7 +148,7 @@ fn unsound_dimension_or_table_is_refused_at_its_place() {
         ("dimensions: [{key: item, table_map: []}]", "table_map"),
         ("dimensions: [{key: item}, {key: item}]", "`item` is defined twice"),
         ("dimensions: [{key: item, enricher: lookup}]", "lookup"),
-        ("tables: [{name: facts, date: day}]", "date_column"),
+        ("tables: [{name: facts, date_col: day}]", "`date_column`"),
         (
             "tables: [{name: facts, date_column: day, granularity: monthly}]",
             "are monthly, so `stage1` cannot be daily",

@@ -1,6 +1,8 @@
 //! One cube from several tables, and dimensions that differ between them.
 
-use crate::harness::{Outcome, Project, psql};
+use itertools::Itertools;
+
+use crate::harness::{Outcome, Project, eventually, psql};
 use crate::small_cube::TOTAL;
 
 const SPEND: &str = "sources: [{table: ads, column: spend}]";
@@ -15,6 +17,11 @@ fn with_ads(facts: &str, columns: &str, ads: &str) -> Project {
     project.write("models/tables.yml", "tables: [{name: ads, date_column: served_on}]");
     project.first_stage("", "'x', 'spend'").stage("stage2", "stage1", "x");
     project
+}
+
+/// What the first gate of `stage2` said in the last run.
+fn verdict(project: &Project) -> serde_json::Value {
+    project.result("stage2")["gates"][0]["message"].clone()
 }
 
 #[test]
@@ -91,7 +98,7 @@ fn dimension_that_a_table_lacks_is_an_error_unless_its_metrics_are_rolled_up() {
         assert_eq!(["spend", "net"].map(|key| project.days(key, TOTAL)), ["01-01=4", "01-01=36"]);
         assert_eq!(["x", "spend", "net"].map(|key| project.days(key, "A")), ["01-01=10", "", ""]);
     });
-    project.ok("test").says("the totals of `x`, `spend` equal those of the facts");
+    assert_eq!(verdict(&project), "the totals of `x`, `spend` equal those of the facts");
 
     project.write("dim_cube_config.csv", "dimension_name,dimension_column,filter_values\nitem,item,A\n");
     project.cube("run").exits(2).says("the cube list filters by `item`, which `spend` lacks");
@@ -113,7 +120,7 @@ fn totals_gate_says_so_when_no_key_adds_up() {
     project.first_stage("granularity='weekly'", "'buyers', 'held', 'mean'").stage("stage2", "stage1", "held");
     project.gates("stage2", "totals").cube("run").exits(1).says("no key of this cube is a sum or a count");
     project.first_stage("granularity='weekly'", "'buyers', 'held', 'mean', 'x'").ok("run");
-    project.ok("test").says("the totals of `x` equal those of the facts");
+    assert_eq!(verdict(&project), "the totals of `x` equal those of the facts");
 }
 
 #[test]
@@ -145,6 +152,23 @@ fn dimension_is_mapped_typed_and_classified_for_each_table() {
 }
 
 #[test]
+fn cubes_that_are_built_at_once_do_not_wait_for_each_other_for_ever() {
+    let project = Project::small_cube("").started();
+    let dimensions = (1..=5).map(|n| format!("d{n},d{n}\n")).join("");
+    project.write("dim_cube_config.csv", format!("dimension_name,dimension_column\n{dimensions}"));
+    let members = (1..=5).map(|n| format!("n >> {n} & 1 as d{n}")).join(", ");
+    project.facts_from(&format!(
+        "select date '2024-01-01' + n as day, {members}, 1 as x from generate_series(0, 63) as n"
+    ));
+    for copy in 1..=8 {
+        project.write(&format!("models/copy{copy}.sql"), project.read("models/stage1.sql"));
+    }
+    let mut run = project.remove("models/stage2.sql").spawn("run");
+    eventually(|| !run.is_running());
+    run.outcome().exits(0);
+}
+
+#[test]
 fn retail_example_builds_a_daily_cube_and_a_4_4_5_one() {
     let project = Project::copy_of("examples/retail").started();
     project.ok("run");
@@ -153,16 +177,16 @@ fn retail_example_builds_a_daily_cube_and_a_4_4_5_one() {
             "select trim_scale(metric_value) from {cube} where (metric_key, dim_value, date) = ('{key}', '', '{date}')"
         ))
     };
-    let last_month = "from sales where sold_on between '2023-12-31' and '2024-02-03'";
+    let last_month = "from sales where sold_on between '2023-12-24' and '2024-02-03'";
     assert_eq!(
-        total("retail_monthly", "buyers", "2023-12-31"),
+        total("retail_monthly", "buyers", "2023-12-24"),
         project.value(&format!("select count(distinct buyer_id) {last_month}"))
     );
     assert_eq!(
-        total("retail_monthly", "revenue", "2023-12-31"),
+        total("retail_monthly", "revenue", "2023-12-24"),
         project.value(&format!("select trim_scale(sum(amount)) {last_month}"))
     );
-    assert_eq!(total("retail_monthly", "stock", "2023-12-31"), total("daily", "stock", "2024-02-03"));
+    assert_eq!(total("retail_monthly", "stock", "2023-12-24"), total("daily", "stock", "2024-02-03"));
     assert_eq!(
         project.value(
             "select count(*) from daily where metric_key = 'ad_spend' and dim_key_grouping !~ 'dim_store'"
