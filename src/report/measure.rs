@@ -222,6 +222,7 @@ fn classify(graph: &Graph, roots: impl IntoIterator<Item = NodeId>) -> HashMap<N
             (Node::Apply(Op::Multiply, _), &[Common, sums]) => scaled(sums, 0),
             // What adds up is undefined in all of a set's series or in none.
             (Node::Apply(Op::If, of), &[Common, sums, Common]) if graph[of[2]] == Node::Null => sums,
+            (Node::Apply(Op::If, of), &[Common, Common, sums]) if graph[of[1]] == Node::Null => sums,
             (Node::Apply(Op::Coalesce, of), &[sums, Common]) if graph[of[1]] == Node::Number(0.into()) => {
                 sums
             }

@@ -44,7 +44,8 @@ impl Presence<'_> {
         let graph = &self.stage.graph;
         let mut defined = |of: &NodeId| self.look(*of, day, seen);
         let is_defined = match &graph[id] {
-            Node::Number(_) | Node::Turnover(..) | Node::Covered(_) => true,
+            Node::Number(_) | Node::Turnover(..) => true,
+            Node::Covered(part) => self.stage.cube.tables[self.stage.cube.table(*part)].is_in(self.set),
             Node::Part(part) => !matches!(self.rule(*part), Rule::Min | Rule::Max),
             Node::Measure { of, .. } | Node::Window { of, .. } | Node::Total(of) | Node::Parent(of) => {
                 defined(of)
@@ -52,8 +53,9 @@ impl Presence<'_> {
             Node::Shift { of, by } => {
                 self.source.timeline.step(day, *by).is_some_and(|day| self.look(*of, day, seen))
             }
-            Node::Apply(Op::If, operands) => match graph[operands[0]] {
-                Node::Covered(part) => defined(&operands[if self.covers(part, day) { 1 } else { 2 }]),
+            Node::Apply(Op::If, operands) => match &graph[operands[0]] {
+                Node::Covered(part) => defined(&operands[if self.covers(*part, day) { 1 } else { 2 }]),
+                Node::Apply(Op::IsNull, tested) if defined(&tested[0]) => defined(&operands[2]),
                 _ => operands[1..].iter().all(defined),
             },
             Node::Apply(Op::Coalesce | Op::Greatest | Op::Least, operands) => operands.iter().any(defined),

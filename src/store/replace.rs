@@ -62,8 +62,8 @@ struct Existing {
     is_ours: bool,
     /// As in `with (…)`.
     options: Option<String>,
-    /// The views of this project that read it: the name, options, query and node of each.
-    own_views: Vec<(String, Option<String>, String, String)>,
+    /// The views of this project that read it: the name, options, query and node of each. A rejected one has no node.
+    own_views: Vec<(String, Option<String>, String, Option<String>)>,
     /// What else depends on it, in words.
     dependents: Vec<String>,
     /// The statements that give another relation the same privileges, with `{target}` for its name.
@@ -182,7 +182,7 @@ impl<'a> Replacement<'a> {
         let mut is_free = true;
         for (view, options, query, node) in &existing.own_views {
             let fits = self.attempt(&replace_view(view, options.as_deref(), query)).await?;
-            if !fits && !(self.terms.is_selected)(node) {
+            if let Some(node) = node.as_ref().filter(|node| !fits && !(self.terms.is_selected)(node)) {
                 return Err(problem!("the new columns of {} do not fit the view {view}, which would go on showing the old rows", target.plain())
                     .help(format!("select `{node}` too or, if it is no longer in the project, drop it"))
                     .into());

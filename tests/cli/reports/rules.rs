@@ -55,10 +55,10 @@ query: {table: metrics}
 date_columns: 1
 metric_template: [{metric_key: spend, by: [region], limit: 1}, {metric_key: spend0, by: [region], limit: 1}]";
     let report = depot.data(by_region, "--as-of 2024-01-31");
-    for (block, expected) in [None, Some(0.0)].into_iter().enumerate() {
+    for block in 0..2 {
         assert_eq!(labels(&report, block), ["R0", "Other"]);
         for row in rows(&report, block) {
-            assert_near(&row["values"][0], expected, "spend by a dimension that ads lack");
+            assert_near(&row["values"][0], None, "spend by a dimension that ads lack");
         }
     }
 }
