@@ -2,7 +2,7 @@
 
 use itertools::{Itertools, iproduct};
 
-use crate::harness::Project;
+use crate::harness::{Outcome, Project};
 
 #[test]
 fn demo_builds_its_31_keys_and_takes_a_fifth_slot() {
@@ -26,4 +26,11 @@ fn demo_builds_its_31_keys_and_takes_a_fifth_slot() {
     project.edit("dim_cube_config.csv", "store_name,5,false", "store_name,5,true");
     project.ok(&format!("{run} --select stage1+")).says("addresses changed").says("Report: ");
     assert_eq!(dim_key(), "dim_product::dim_category::dim_region::dim_subregion::dim_store");
+}
+
+/// The demo shares `tests/` and `templates/` with the program, and takes any `.sql` file there for its own.
+#[test]
+fn the_repository_itself_loads_as_the_demo() {
+    let mut list = Project::blank().command("ls");
+    Outcome::of(list.current_dir(env!("CARGO_MANIFEST_DIR"))).exits(0).says("fact_product_agg_daily");
 }

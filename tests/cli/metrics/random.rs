@@ -1,4 +1,4 @@
-//! Every rule under every suffix, on random facts in three tables, against `reference.sql`.
+//! Every rule under every suffix, on random facts in three tables, against `reference.pgsql`.
 
 use std::collections::BTreeSet;
 
@@ -144,7 +144,7 @@ fn load_facts(project: &Project, dice: &mut Dice) {
     project.sql(&format!("truncate raw; insert into raw values {}", facts.join(", ")));
 }
 
-/// Sets up `reference.sql` in a schema of its own, and gives what it makes of the keys.
+/// Sets up `reference.pgsql` in a schema of its own, and gives what it makes of the keys.
 fn expected(project: &Project, setup: &str, sets: &[&str], keys: &[(&str, &str, &str)]) -> Cube {
     let spread = sets.iter().chain(&[""]).unique().map(|set| {
         let coarser = [set.replace('b', ""), set.replace('a', "")];
@@ -184,7 +184,7 @@ fn expected(project: &Project, setup: &str, sets: &[&str], keys: &[(&str, &str, 
          from cells where value <> 0 or value = 0 and has_facts(s, t)",
         spread.format(" union all "),
         sourced.chain(recalculated).format(", "),
-        include_str!("reference.sql"),
+        include_str!("reference.pgsql"),
         cells.format(" union all "),
     )))
 }
