@@ -1,10 +1,10 @@
 //! `cube metrics`.
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use itertools::Itertools;
 use serde_json::json;
 
-use super::{Global, print};
+use super::{Global, ListFormat, print};
 use crate::diagnostic::{Mistakes, Result};
 use crate::metrics::{Resolver, Suffix};
 use crate::project::Project;
@@ -19,13 +19,7 @@ pub struct Metrics {
     #[arg(long, conflicts_with = "keys")]
     all: bool,
     #[arg(long, value_enum, default_value = "table")]
-    format: Format,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Format {
-    Table,
-    Json,
+    format: ListFormat,
 }
 
 impl Metrics {
@@ -51,7 +45,7 @@ impl Metrics {
             let meaning = [described.title].into_iter().chain(about).join(": ");
             rows.push(vec![Some(key), Some(meaning), formula, Some(builders.iter().join(", "))]);
         }
-        if self.format == Format::Table {
+        if self.format == ListFormat::Table {
             print(grid(&["key", "meaning", "formula", "built by"], &rows));
             return Ok(());
         }

@@ -16,7 +16,7 @@ mod status;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::diagnostic::{Context, Diagnostic, Mistakes, SourceFile, yaml};
 use crate::project::{Overrides, Project, Selection, Settings};
@@ -106,6 +106,12 @@ struct Selectors {
     /// The nodes to leave out
     #[arg(long, num_args = 1.., value_name = "NODE")]
     exclude: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum ListFormat {
+    Table,
+    Json,
 }
 
 impl Global {

@@ -1,10 +1,10 @@
 //! `cube status`.
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use itertools::Itertools;
 use serde_json::json;
 
-use super::{Global, Selectors, print};
+use super::{Global, ListFormat, Selectors, print};
 use crate::diagnostic::wording::{number, quoted};
 use crate::runner::{Standing, Stop};
 use crate::tabular::grid;
@@ -14,13 +14,7 @@ pub struct Status {
     #[command(flatten)]
     selectors: Selectors,
     #[arg(long, value_enum, default_value = "table")]
-    format: Format,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Format {
-    Table,
-    Json,
+    format: ListFormat,
 }
 
 impl Status {
@@ -52,9 +46,9 @@ impl Status {
                 words.into_iter().chain([time, count.map(|rows| number(rows as u64)), detail]).collect_vec(),
             );
         }
-        let is_in_project = |name: &&String| project.dag.iter().any(|(_, node)| node.name == **name);
+        let is_in_project = |name: &&String| project.dag.find(name).is_ok();
         let removed = state.published.keys().filter(|name| !is_in_project(name)).sorted().collect_vec();
-        if self.format == Format::Json {
+        if self.format == ListFormat::Json {
             let last =
                 last.map(|run| json!({ "id": run.id, "started_at": run.started_at, "success": run.success }));
             print(format_args!("{:#}", json!({ "last_run": last, "nodes": nodes, "removed": removed })));

@@ -23,7 +23,7 @@ pub struct Hooks {
 
 impl Hooks {
     pub fn of(node: &Node, is_incremental: bool, project: &Project) -> Result<Self> {
-        let bindings = Bindings { this: Some(node.name.clone()), is_incremental, ..Bindings::default() };
+        let bindings = Bindings { is_incremental, ..Bindings::of(&node.name) };
         let render = |hooks: &[Hook], in_transaction: bool| -> Result<_> {
             let hooks = hooks.iter().filter(|hook| hook.in_transaction == in_transaction);
             hooks.map(|hook| project.render(&hook.file, bindings.clone())).collect()

@@ -22,7 +22,7 @@ impl Run<'_> {
         store: &Store,
     ) -> Result<Candidate> {
         let node = &self.project.dag[id];
-        let bindings = Bindings { this: Some(node.name.clone()), is_incremental, ..Bindings::default() };
+        let bindings = Bindings { is_incremental, ..Bindings::of(&node.name) };
         let (sql, fingerprint) = (self.project.render(file, bindings)?, fingerprint(node, self.project)?);
         let inputs = self.state.borrow().inputs(&self.project.dag, id);
         let version = store.next_version().await?;

@@ -47,8 +47,7 @@ pub(super) fn fingerprint(node: &Node, project: &Project) -> Result<String> {
     match &node.kind {
         Kind::Stage(stage) => return crate::plan::fingerprint(stage, project),
         Kind::Model(_, file) => {
-            let bindings = Bindings { this: Some(node.name.clone()), ..Bindings::default() };
-            hash.update(project.render(file, bindings)?.text.as_bytes());
+            hash.update(project.render(file, Bindings::of(&node.name))?.text.as_bytes());
         }
         Kind::Seed => {
             let file = File::open(project.settings.root.join(node.path()));

@@ -36,8 +36,8 @@ impl Subject<'_> {
         file: &Arc<SourceFile>,
         pass_condition: Option<&str>,
     ) -> Result<Verdict> {
-        let (this, candidate) = (Some(self.node.name.clone()), Some(self.relation.clone()));
-        let sql = self.project.render(file, Bindings { this, candidate, ..Bindings::default() })?;
+        let candidate = Some(self.relation.clone());
+        let sql = self.project.render(file, Bindings { candidate, ..Bindings::of(&self.node.name) })?;
         let fails = pass_condition
             .map_or_else(|| "true".to_owned(), |condition| format!("({condition}\n) is not true"));
         let failing = self.failing(&sql, &fails).await?;
