@@ -9,6 +9,7 @@ mod expr;
 mod metrics;
 mod plan;
 mod project;
+mod query;
 mod report;
 mod runner;
 mod store;
