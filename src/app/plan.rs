@@ -71,16 +71,17 @@ impl Plan {
     }
 }
 
-async fn are_built(cube: &Cube, database: &Database) -> Result<bool> {
+async fn are_built(cube: &Cube, project: &Project, database: &Database) -> Result<bool> {
     let client = database.connection().await?;
-    let tables = cube.tables.iter().map(|table| &table.relation).chain(&cube.calendar.table);
+    let inputs = cube.inputs.iter().map(|&id| &project.dag[id]);
+    let tables = inputs.filter(|node| node.label() != "ephemeral").map(|node| &node.relation);
     Ok(!try_join_all(tables.map(|table| exists(&client, table))).await?.contains(&false))
 }
 
 /// `None` while there are no facts to look at.
 async fn measure(cube: &Cube, project: &Project, session: Option<&Session>) -> Result<Option<Layout>> {
     if let Some(database) = session.map(|session| &session.store.database)
-        && are_built(cube, database).await?
+        && are_built(cube, project, database).await?
     {
         let facts = read_facts(cube, None, project, database).await?;
         let layout = Layout::new(&facts.snapshot, cube, 1, u64::MAX)?;

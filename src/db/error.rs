@@ -17,6 +17,22 @@ impl From<Error> for Diagnostic {
     }
 }
 
+/// Stands on both sides of a message that a query raises.
+const RAISED: &str = " [cube] ";
+
+/// A condition that fails the query with a message. Plain SQL can raise one only through a cast.
+///
+/// The planner would work out a constant message beforehand, so it must depend on the rows.
+pub fn raise(message: &str) -> String {
+    format!("('{RAISED}' || {message} || '{RAISED}')::boolean")
+}
+
+/// The byte of a statement that an error points at. The server counts characters, from 1.
+pub fn error_offset(statement: &str, error: &Error) -> Option<usize> {
+    let ErrorPosition::Original(position) = error.as_db_error()?.position()? else { return None };
+    Some(statement.char_indices().nth(*position as usize - 1).map_or(statement.len(), |(offset, _)| offset))
+}
+
 pub fn describe(error: &Error) -> Diagnostic {
     let Some(server) = error.as_db_error() else {
         let cause = error.source();
@@ -27,6 +43,11 @@ pub fn describe(error: &Error) -> Diagnostic {
         let lost = error.is_closed() || io.is_some_and(|io| io.kind() != io::ErrorKind::InvalidData);
         return if lost { diagnostic.passing() } else { diagnostic };
     };
+    if let Some((_, raised)) = server.message().split_once(RAISED)
+        && let Some((message, _)) = raised.rsplit_once(RAISED)
+    {
+        return Diagnostic::new(message);
+    }
     let mut diagnostic = Diagnostic::new(format!("{} (SQLSTATE {})", server.message(), server.code().code()));
     if let Some(detail) = server.detail() {
         diagnostic = diagnostic.note(detail);
@@ -80,15 +101,14 @@ impl PlacedSql {
     }
 
     pub fn blame(&self, error: &Error) -> Diagnostic {
-        let place = match error.as_db_error().and_then(|server| server.position()) {
-            // The server counts characters, from 1.
-            Some(ErrorPosition::Original(position)) => {
-                let found = self.text.char_indices().nth(*position as usize - 1);
-                self.place_of(found.map_or(self.text.len(), |(offset, _)| offset))
-            }
-            _ => self.place.clone(),
-        };
-        describe(error).at(&place)
+        self.blame_within(&self.text, 0, error).unwrap_or_else(|| describe(error).at(&self.place))
+    }
+
+    /// The error at its place, if it points into this SQL, which begins at `start` of the statement.
+    pub fn blame_within(&self, statement: &str, start: usize, error: &Error) -> Option<Diagnostic> {
+        let offset =
+            error_offset(statement, error)?.checked_sub(start).filter(|&at| at <= self.text.len())?;
+        Some(describe(error).at(&self.place_of(offset)))
     }
 }
 

@@ -10,7 +10,7 @@ mod pool;
 mod quote;
 
 pub use connect::{Server, may_hold_secret};
-pub use error::{PlacedSql, describe};
+pub use error::{PlacedSql, describe, error_offset, raise};
 pub use inspect::{Column, columns, exists, find_column};
 pub use pool::{Connection, Database, session_settings};
 pub use quote::{Relation, check_name, identifier, literal};

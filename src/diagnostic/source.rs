@@ -83,6 +83,11 @@ impl Place {
         Self { file: SourceFile::new(name, ""), spot: Spot::Line(line) }
     }
 
+    /// Of something that is in no file, such as a request.
+    pub fn named(name: &str) -> Self {
+        SourceFile::new(name, "").whole()
+    }
+
     pub fn file(&self) -> &Arc<SourceFile> {
         &self.file
     }

@@ -3,34 +3,50 @@
 use itertools::Itertools;
 use tokio_postgres::Client;
 
-use crate::db::{columns, describe, find_column};
+use crate::db::{Column, columns, describe, find_column};
 use crate::diagnostic::wording::{count, quoted};
 use crate::diagnostic::{Diagnostic, Result, problem};
 use crate::metrics::{Operand, Part};
-use crate::plan::{FactsQuery, enclosed, operand_sql, raw_sql, single_sql};
+use crate::plan::{FactsQuery, missing_sql, operand_sql, single_sql};
 use crate::project::{Cube, FactTable, StoredAs};
 use crate::store::Snapshot;
+use crate::templates::Templates;
 
 fn parts_of(cube: &Cube, table: usize) -> impl Iterator<Item = &Part> {
     cube.parts.iter().filter(move |stored| cube.table(stored.id) == table).map(|stored| &stored.part)
 }
 
+/// Text such as 01/02/2024 would be read month first, whatever its writer meant.
+fn check_date(table: &FactTable, columns: &[Column]) -> Result<()> {
+    let (name, place) = &table.date_column;
+    let date = find_column(columns, name, &table.relation.plain()).map_err(|mistake| mistake.at(place))?;
+    if ["text", "character", "integer", "bigint", "numeric"]
+        .iter()
+        .any(|name| date.data_type.starts_with(name))
+    {
+        return Err(problem!("`{}` is {}, not a date or a timestamp", date.name, date.data_type)
+            .at(place)
+            .help("convert it in the model of the facts, for instance with `to_date`"));
+    }
+    Ok(())
+}
+
 pub async fn columns_exist(cube: &Cube, client: &Client) -> Result<()> {
-    for (index, table) in cube.tables.iter().enumerate() {
+    let behind_enrichers = cube.tables.iter().flat_map(|table| table.with_sources().into_iter().skip(1));
+    for table in behind_enrichers.filter(|table| table.pass.is_none()) {
+        let found = columns(client, &table.relation).await.map_err(|error| error.at(&cube.place))?;
+        check_date(table, &found)?;
+        for wanted in &table.presumed {
+            find_column(&found, &wanted.column, &table.relation.plain())
+                .map_err(|mistake| mistake.at(&wanted.place))?;
+        }
+    }
+    for (index, table) in cube.tables.iter().enumerate().filter(|(_, table)| table.pass.is_none()) {
         let found = columns(client, &table.relation).await.map_err(|error| error.at(&cube.place))?;
         let find = |column: &str, place| {
             find_column(&found, column, &table.relation.plain()).map_err(|mistake| mistake.at(place))
         };
-        let date = find(&table.date_column.0, &table.date_column.1)?;
-        // Text such as 01/02/2024 would be read month first, whatever its writer meant.
-        if ["text", "character", "integer", "bigint", "numeric"]
-            .iter()
-            .any(|name| date.data_type.starts_with(name))
-        {
-            return Err(problem!("`{}` is {}, not a date or a timestamp", date.name, date.data_type)
-                .at(&table.date_column.1)
-                .help("convert it in the model of the facts, for instance with `to_date`"));
-        }
+        check_date(table, &found)?;
         let slots = table
             .members
             .iter()
@@ -56,9 +72,30 @@ pub async fn columns_exist(cube: &Cube, client: &Client) -> Result<()> {
     Ok(())
 }
 
-/// The metric or dimension whose expression the database rejects, if that is why the facts could not be read.
-pub async fn blame(cube: &Cube, client: &Client) -> Option<Diagnostic> {
+/// What the database finds wrong with the cube's tables, metrics or dimensions.
+pub async fn find_fault(cube: &Cube, templates: &Templates, client: &Client) -> Option<Diagnostic> {
+    match columns_exist(cube, client).await {
+        Ok(()) => blame(&FactsQuery::new(cube, None, templates).ok()?, client).await,
+        Err(fault) => Some(fault),
+    }
+}
+
+/// The error at its place, if one of the cube's enrichers is behind it.
+pub fn blame_enricher(cube: &Cube, statement: &str, error: &tokio_postgres::Error) -> Option<Diagnostic> {
+    let mut passes = cube.tables.iter().flat_map(FactTable::passes);
+    passes.find_map(|pass| pass.enricher.blame(cube.calendar.grain, statement, error))
+}
+
+/// The enricher, metric or dimension whose SQL the database rejects, if that is why the facts could not be read.
+pub async fn blame(FactsQuery { cube, sources, .. }: &FactsQuery<'_>, client: &Client) -> Option<Diagnostic> {
     for (index, table) in cube.tables.iter().enumerate() {
+        // Reading one row runs the enrichers and their checks.
+        let first_row = format!("select from {} limit 1", sources[index]);
+        if !table.passes().is_empty()
+            && let Err(error) = client.batch_execute(&first_row).await
+        {
+            return blame_enricher(cube, &first_row, &error);
+        }
         let members = table
             .members
             .iter()
@@ -66,12 +103,12 @@ pub async fn blame(cube: &Cube, client: &Client) -> Option<Diagnostic> {
             .chain(&table.filtered)
             .map(|member| (member.sql.clone(), &member.place));
         for (sql, place) in members.chain(parts_of(cube, index).map(|part| (single_sql(part), &part.place))) {
-            if let Err(error) =
-                client.prepare(&format!("select from {} where {sql} is null", table.relation)).await
-            {
+            let statement = format!("select from {} where {sql} is null", sources[index]);
+            if let Err(error) = client.prepare(&statement).await {
+                let own = || describe(&error).at(place).note(format!("in {}", table.name()));
                 return error
                     .as_db_error()
-                    .map(|_| describe(&error).at(place).note(format!("in {}", table.relation.plain())));
+                    .map(|_| blame_enricher(cube, &statement, &error).unwrap_or_else(own));
             }
         }
     }
@@ -79,14 +116,18 @@ pub async fn blame(cube: &Cube, client: &Client) -> Option<Diagnostic> {
 }
 
 async fn count_facts(
-    table: &FactTable,
+    table: usize,
     condition: String,
     query: &FactsQuery<'_>,
     client: &Client,
 ) -> Result<i64> {
-    let conditions = query.conditions(table, query.cube.start).into_iter().chain([condition]).join(" and ");
+    let conditions = query
+        .conditions(&query.cube.tables[table], query.cube.start)
+        .into_iter()
+        .chain([condition])
+        .join(" and ");
     Ok(client
-        .query_typed_one(&format!("select count(*) from {} where {conditions}", table.relation), &[])
+        .query_typed_one(&format!("select count(*) from {} where {conditions}", query.sources[table]), &[])
         .await?
         .get(0))
 }
@@ -96,7 +137,7 @@ pub async fn not_finite(
     query: &FactsQuery<'_>,
     client: &Client,
 ) -> Result<Diagnostic> {
-    let table = &query.cube.tables[query.cube.table(*id)];
+    let table = query.cube.table(*id);
     let facts = count_facts(
         table,
         format!("{}::numeric in ('NaN', 'Infinity', '-Infinity')", operand_sql(part)),
@@ -108,7 +149,7 @@ pub async fn not_finite(
         "`{}` is NaN or infinite in {} of {}",
         part.metric,
         count(facts, "row"),
-        table.relation.plain()
+        query.cube.tables[table].name()
     )
     .at(&part.place)
     .help("correct these facts, or turn such values into NULL"))
@@ -121,7 +162,8 @@ pub async fn warnings(query: &FactsQuery<'_>, client: &Client) -> Result<Vec<Str
         let members = cube
             .tables
             .iter()
-            .map(|table| format!("select {}::text from {}", table.filtered[index].sql, table.relation));
+            .zip(&query.sources)
+            .map(|(table, source)| format!("select {}::text from {source}", table.filtered[index].sql));
         let sql = format!(
             "select value from unnest($1::text[]) as listed (value)
              where not exists (select from ({}) as facts (member) where member = listed.value)",
@@ -135,13 +177,7 @@ pub async fn warnings(query: &FactsQuery<'_>, client: &Client) -> Result<Vec<Str
     }
     for StoredAs { id, part, .. } in cube.parts.iter().filter(|stored| stored.part.is_required) {
         let table = &cube.tables[cube.table(*id)];
-        let is_missing = part
-            .filter
-            .iter()
-            .map(|filter| enclosed(filter))
-            .chain([format!("{} is null", raw_sql(part))])
-            .join(" and ");
-        if let facts @ 1.. = count_facts(table, is_missing, query, client).await? {
+        if let facts @ 1.. = count_facts(cube.table(*id), missing_sql(part), query, client).await? {
             warnings.push(format!(
                 "`{}` is required, and is NULL in {} of {}",
                 part.metric,

@@ -53,8 +53,8 @@ pub async fn read_facts(
     let today: Date = client.query_typed_one("select current_date", &[]).await?.get(0);
     let through = through.or(cube.through);
     let latest = if through.is_some() { i32::MAX } else { days_between(EPOCH, today) };
-    let query =
-        FactsQuery { cube, through, up_to_today: false, ungrouped: fine_grained(cube, &client).await? };
+    let query = FactsQuery::new(cube, through, &project.templates)?;
+    let query = FactsQuery { ungrouped: fine_grained(cube, &client).await?, ..query };
 
     let (mut collector, mut strays) =
         (Collector::new(cube, |_| 0), vec![Strays::default(); cube.streams.len()]);
@@ -73,7 +73,7 @@ pub async fn read_facts(
         Ok(())
     });
     if let Err(error) = read.await {
-        return Err(checks::blame(cube, &client).await.unwrap_or_else(|| error.at(&cube.place)));
+        return Err(checks::blame(&query, &client).await.unwrap_or_else(|| error.at(&cube.place)));
     }
     let query = FactsQuery { up_to_today: through.is_none(), ..query };
     if let Some(position) = collector.not_finite {
@@ -118,7 +118,7 @@ pub async fn read_facts(
     let (range, last_fact) =
         (calendar.range, coverage.iter().map(|days| days.last).min().unwrap_or(found.last));
     // The table that begins first also covers the days from `start`, and likewise at the end.
-    for (days, table) in coverage.iter_mut().zip(&cube.tables) {
+    for (table, days) in coverage.iter_mut().enumerate() {
         let [before, after] = query.overhangs(table);
         let (is_first, is_last) = (days.first == found.first, days.last == found.last);
         let sql = format!("select {is_first} or {before}, {is_last} or {after}");
@@ -147,7 +147,7 @@ pub async fn read_facts(
 /// Sending a fact costs the server a fifth of what making a group does, so grouping must shrink them to pay.
 async fn fine_grained(cube: &Cube, client: &Client) -> Result<Vec<usize>> {
     let mut found = Vec::new();
-    for (index, table) in cube.tables.iter().enumerate() {
+    for (index, table) in cube.tables.iter().enumerate().filter(|(_, table)| table.passes().is_empty()) {
         let members = table.members.iter().flatten().filter_map(|member| member.column.as_ref());
         let (name, columns) =
             (table.relation.to_string(), members.chain([&table.date_column.0]).collect_vec());
@@ -159,7 +159,7 @@ async fn fine_grained(cube: &Cube, client: &Client) -> Result<Vec<usize>> {
 
 /// From a table's first fact to its last.
 fn days_of(table: &FactTable, dates: &[Date], strays: &Strays, cube: &Cube) -> Result<DateRange> {
-    let (name, column) = (table.relation.plain(), &table.date_column.0);
+    let (name, column) = (table.relation.plain(), &table.origins()[0].date_column.0);
     for (facts, date) in
         [(strays.undated, "NULL"), (strays.endless, "infinite, or outside the years 1 to 9999")]
     {

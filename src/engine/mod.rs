@@ -6,6 +6,7 @@ mod native;
 mod sql;
 mod stage;
 
+pub use checks::{blame_enricher, find_fault};
 pub use facts::{Facts, read_facts};
 use serde::{Deserialize, Serialize};
 pub use stage::{Builder, Source};

@@ -273,6 +273,13 @@ impl Graph {
         self.reach(roots).into_iter().filter_map(part).collect::<IndexSet<_>>().into_iter().collect()
     }
 
+    /// The same node on other operands.
+    pub fn with_operands(&mut self, id: NodeId, operands: &[NodeId]) -> NodeId {
+        let mut node = self[id].clone();
+        node.operands_mut().copy_from_slice(operands);
+        self.add(node)
+    }
+
     /// The same formula with each part replaced, which is how a ratio's window comes out right.
     pub fn map_parts(
         &mut self,

@@ -24,14 +24,16 @@ const COLUMNS: [&str; 12] = [
     "description",
 ];
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct CubeList {
     pub file: String,
     pub slots: Vec<Dimension>,
     pub filters: Vec<Filter>,
+    /// The name and the column of every active row, in the cube or not.
+    pub columns: Vec<(String, String)>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Dimension {
     pub name: String,
     pub column: String,
@@ -42,7 +44,7 @@ pub struct Dimension {
     pub place: Place,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Filter {
     pub name: String,
     pub column: String,
@@ -140,7 +142,8 @@ impl CubeList {
     pub fn read(root: &Path, file: &str) -> Result<Self, Mistakes> {
         let mut mistakes = Mistakes::default();
         let rows = read_rows(root, file)?;
-        let (mut names, mut in_cube, mut filters) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut names, mut in_cube, mut filters, mut columns) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (position, row) in rows.iter().enumerate() {
             mistakes.keep((|| {
                 if !row.flag("active", true)? {
@@ -151,6 +154,7 @@ impl CubeList {
                     let help = "give each dimension a name of its own, without `:`";
                     return Err(problem!("`{name}` cannot name this dimension").at(&row.place).help(help));
                 }
+                columns.extend(row.column().ok().map(|column| (name.clone(), column)));
                 names.push(name);
                 filters.extend(row.filters()?);
                 if row.flag("include_in_cube", true)? {
@@ -180,7 +184,7 @@ impl CubeList {
         };
         let slots = in_cube.iter().filter_map(|(_, _, row)| mistakes.keep(dimension(row))).collect();
         mistakes.check()?;
-        Ok(Self { file: file.to_owned(), slots, filters })
+        Ok(Self { file: file.to_owned(), slots, filters, columns })
     }
 
     pub fn names(&self) -> Vec<String> {

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use sqlparser::ast::Expr;
 
 use super::part::{Operand, Part, Rule};
-use super::spec::{MetricSpec, SourceSpec};
+use super::spec::{MetricSpec, SourceSpec, Text};
 use crate::db::check_name;
 use crate::diagnostic::{Place, Result, SourceFile, problem};
 use crate::expr::{PartId, parse_expression, refuse_python};
@@ -30,7 +30,10 @@ pub struct Definition {
     pub sources: Vec<Aggregate>,
     /// Over the sources' aliases and other keys. With neither this nor sources, a stage gives the formula.
     pub formula: Option<(Box<Expr>, Place)>,
+    /// Its rows are then the one source.
     pub enricher: Option<(String, Place)>,
+    /// The keys that the enricher is given on this metric's account.
+    pub needs: Vec<String>,
 }
 
 /// One source under the metric's rule.
@@ -45,7 +48,11 @@ pub struct Aggregate {
 impl Definition {
     /// Adds the metric's parts to `parts`.
     pub fn read(spec: &MetricSpec, file: &Arc<SourceFile>, parts: &mut Vec<Part>) -> Result<Self> {
-        let sources = spec.sources.as_deref().unwrap_or_default();
+        let enriched = spec.enricher.as_ref().map(|name| {
+            let column = Text { value: spec.key.value.clone(), ..name.clone() };
+            [SourceSpec { alias: None, table: name.clone(), column: Some(column), expr: None }]
+        });
+        let sources = enriched.as_ref().map_or(spec.sources.as_deref().unwrap_or_default(), |own| own);
         let written = spec.aggregation_rule.as_ref().map(|rule| {
             let name = rule.value.trim().to_lowercase().replace([' ', '-'], "_");
             let name = if name == "avg" { "average" } else { &name };
@@ -62,7 +69,10 @@ impl Definition {
                 .map(|expr| (expr.into(), place))
         });
         let enricher = spec.enricher.as_ref().map(|name| (name.value.clone(), file.place(name)));
-        let mut definition = Self { rule, sources: Vec::new(), formula: formula.transpose()?, enricher };
+        let needs =
+            spec.metric_refs.iter().flat_map(|refs| &refs.value).map(|key| key.value.clone()).collect();
+        let mut definition =
+            Self { rule, sources: Vec::new(), formula: formula.transpose()?, enricher, needs };
         definition.check(spec)?;
         for source in sources {
             let part = definition.part(spec, source, file)?;
@@ -79,6 +89,12 @@ impl Definition {
 
     fn check(&self, spec: &MetricSpec) -> Result<()> {
         let (key, rule, sources) = (&spec.key.value, self.rule, spec.sources.as_ref().map_or(0, Vec::len));
+        if self.enricher.is_some() && (sources > 0 || self.formula.is_some()) {
+            return Err(problem!(
+                "`{key}` comes from an enricher, so it takes neither `sources` nor a `formula`"
+            )
+            .help("list what the enricher needs under `metric_refs`"));
+        }
         let is_derived = sources == 0 && self.enricher.is_none();
         if is_derived && rule != "recalculate" && (rule != "sum" || self.formula.is_none()) {
             return Err(problem!("the rule `{rule}` aggregates facts, and `{key}` has no `sources`")
@@ -135,10 +151,11 @@ impl Definition {
         }
         let stand_in = spec.handle_null.as_ref().and_then(|handle| handle.value());
         let is_alone =
-            spec.sources.iter().flatten().count() == 1 && self.formula.is_none() && self.rule != "average";
+            spec.sources.iter().flatten().count() <= 1 && self.formula.is_none() && self.rule != "average";
         Ok(Part {
             metric: spec.key.value.clone(),
             table: source.table.value.clone(),
+            is_enriched: self.enricher.is_some(),
             rule,
             operand,
             filter: spec.filter.as_ref().map(|filter| filter.value.clone()),

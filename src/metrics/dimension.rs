@@ -69,16 +69,24 @@ impl DimensionEntry {
         Ok(Self { place: file.place(&spec.key), file: file.clone(), spec, classification, cast })
     }
 
-    /// `usual` serves for a table that the map does not have.
-    pub fn member(&self, is_table: impl Fn(&str) -> bool, usual: MemberSql) -> Result<MemberSql> {
-        if let Some(name) = &self.spec.enricher {
-            return Err(super::no_enricher(&self.spec.key.value, &name.value).at(&self.file.place(name)));
-        }
+    pub fn enricher(&self) -> Option<(&str, Place)> {
+        self.spec.enricher.as_ref().map(|name| (name.value.as_str(), self.file.place(name)))
+    }
+
+    /// The table's column in the map.
+    pub fn mapped(&self, is_table: impl Fn(&str) -> bool) -> Option<MemberSql> {
+        let mapped = self.spec.table_column_map.iter().flatten().find(|mapped| is_table(&mapped.table))?;
+        Some(MemberSql::of_column(&mapped.column.value, &self.file.place(&mapped.column)))
+    }
+
+    /// A classification with no map names its columns itself.
+    pub fn needs_column(&self) -> bool {
+        self.classification.is_none() || self.spec.table_column_map.iter().flatten().next().is_some()
+    }
+
+    /// The dimension's members, given the column that it is in.
+    pub fn member(&self, mut member: MemberSql) -> MemberSql {
         let map = self.spec.table_column_map.as_deref().unwrap_or_default();
-        let mapped = map.iter().find(|mapped| is_table(&mapped.table));
-        let mut member = mapped.map_or(usual, |mapped| {
-            MemberSql::of_column(&mapped.column.value, &self.file.place(&mapped.column))
-        });
         if let Some((mut formula, text)) =
             self.classification.clone().zip(self.spec.classification_formula.as_ref())
         {
@@ -94,7 +102,7 @@ impl DimensionEntry {
             });
             member = MemberSql { sql: format!("({formula})"), column: None, place: self.file.place(text) };
         }
-        Ok(MemberSql { sql: self.cast.replacen("{}", &member.sql, 1), ..member })
+        MemberSql { sql: self.cast.replacen("{}", &member.sql, 1), ..member }
     }
 }
 

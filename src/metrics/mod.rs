@@ -13,7 +13,7 @@ mod sets;
 pub mod spec;
 mod suffix;
 
-pub use cube_list::{CubeList, Filter};
+pub use cube_list::{CubeList, Dimension, Filter};
 pub use dimension::MemberSql;
 pub use format::NumberFormat;
 pub use part::{Frame, Operand, Part, Rule};
@@ -21,10 +21,3 @@ pub use registry::Registry;
 pub use resolve::Resolver;
 pub use sets::{GroupingSet, MAX_DIMENSIONS};
 pub use suffix::Suffix;
-
-use crate::diagnostic::{Diagnostic, problem};
-
-fn no_enricher(key: &str, enricher: &str) -> Diagnostic {
-    problem!("`{key}` comes from the enricher `{enricher}`, and a cube cannot run enrichers")
-        .help("work it out in the model of the facts, and name that column instead")
-}

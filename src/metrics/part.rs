@@ -10,6 +10,8 @@ use crate::expr::{Accumulation, Fold, Graph, Node, NodeId, Op, PartId};
 pub struct Part {
     pub metric: String,
     pub table: String,
+    /// `table` is the name of an enricher.
+    pub is_enriched: bool,
     pub rule: Rule,
     pub operand: Operand,
     /// A condition on each fact.

@@ -151,10 +151,20 @@ impl Registry {
         names
     }
 
+    /// The keys, and then all that they are made of.
+    pub fn with_refs(&self, keys: &[String]) -> IndexSet<String> {
+        let (mut used, mut next): (IndexSet<_>, _) = (keys.iter().cloned().collect(), 0);
+        while let Some(name) = used.get_index(next).and_then(|name| self.split(name)) {
+            used.extend([name.metric.key.clone()].into_iter().chain(self.refs(name.metric)));
+            next += 1;
+        }
+        used
+    }
+
     /// `metric_refs` must list what the formula names, and may list what those name in turn.
     fn check_refs(&self, metric: &Metric, spec: &MetricSpec, file: &Arc<SourceFile>) -> Result<()> {
         let Some(listed) = &spec.metric_refs else { return Ok(()) };
-        let mut used: IndexSet<String> = self.refs(metric).into_iter().collect();
+        let used = self.refs(metric);
         if let Some(missing) =
             used.iter().find(|&name| listed.value.iter().all(|listed| listed.value != *name))
         {
@@ -165,11 +175,7 @@ impl Registry {
             .at(&file.place(listed))
             .help("add it, or remove `metric_refs`: it is inferred"));
         }
-        let mut next = 0;
-        while let Some(name) = used.get_index(next).and_then(|name| self.split(name)) {
-            used.extend(self.refs(name.metric));
-            next += 1;
-        }
+        let used = self.with_refs(&used);
         listed.value.iter().try_for_each(|name| {
             self.parse_key(&name.value).map_err(|mistake| mistake.at(&file.place(name)))?;
             if used.contains(&name.value) || metric.definition.enricher.is_some() {
@@ -188,6 +194,11 @@ impl Registry {
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.metrics.keys().map(String::as_str)
+    }
+
+    /// The metrics that come from enrichers.
+    pub fn bound_metrics(&self) -> impl Iterator<Item = &Metric> {
+        self.metrics.values().filter(|metric| metric.definition.enricher.is_some())
     }
 
     pub fn part(&self, id: PartId) -> &Part {

@@ -83,13 +83,10 @@ impl<'a> Resolver<'a> {
                     metric.place,
                     supported.iter().map(|period| period.adjective()).format(", ")
                 ))
-                .help("set the cube's `granularity` to one of them"));
+                .help("set the `granularity` to one of them"));
         }
-        let value = match (&definition.enricher, &definition.formula, &definition.sources[..]) {
-            (Some((name, place)), ..) => {
-                self.placeholder.ok_or_else(|| super::no_enricher(key, name).at(place))?
-            }
-            (_, Some((expr, place)), sources) => {
+        let value = match (&definition.formula, &definition.sources[..]) {
+            (Some((expr, place)), sources) => {
                 let mut aliases = HashMap::new();
                 for source in sources {
                     let value = self.combined(std::slice::from_ref(source), definition.rule)?;
@@ -97,13 +94,13 @@ impl<'a> Resolver<'a> {
                 }
                 self.lower(expr, place, aliases).map_err(|mistake| mistake.at(place))?
             }
-            (_, None, []) => self.placeholder.ok_or_else(|| {
+            (None, []) => self.placeholder.ok_or_else(|| {
                 problem!("`{key}` has no definition").help(format!(
                     "give it `sources` or a `formula` at {}, or select `… as {key}` first",
                     metric.place
                 ))
             })?,
-            (_, None, sources) => self.combined(sources, definition.rule)?,
+            (None, sources) => self.combined(sources, definition.rule)?,
         };
         // A lone part has its stand-in inside, where a window can keep it.
         let is_part =

@@ -9,7 +9,7 @@ use tokio_postgres::types::Type;
 use crate::calendar::{Calendar, Cell, DateRange, Period, Span, Step};
 use crate::diagnostic::{Result, problem};
 use crate::expr::{Graph, Node, NodeId};
-use crate::project::Cube;
+use crate::project::{CalendarRules, Cube};
 use crate::templates::Templates;
 
 const UNITS: [Period; 4] = [Period::Week, Period::Month, Period::Quarter, Period::Year];
@@ -23,6 +23,37 @@ pub struct CalendarQuery<'a> {
 pub(super) fn step_column(step: Step) -> String {
     let direction = if step.count < 0 { "back" } else { "ahead" };
     format!("{direction}_{}_{}", step.count.unsigned_abs(), step.unit.name())
+}
+
+/// The first day of the period that a date is in.
+pub fn period_sql(rules: &CalendarRules, unit: Period, date: &str) -> String {
+    let week_of = |date: &str| {
+        format!("({date} - (extract(isodow from {date})::integer + {}) % 7)", 6 - rules.week_start as u8)
+    };
+    let (name, late) = (unit.name(), rules.fiscal_year_start - 1);
+    let start_of = |date: &str| match late {
+        1.. if unit != Period::Month => {
+            format!(
+                "(date_trunc('{name}', {date} - interval '{late} month') + interval '{late} month')::date"
+            )
+        }
+        _ => format!("date_trunc('{name}', {date}::timestamp)::date"),
+    };
+    match (unit, &rules.table) {
+        (Period::Day, _) => date.to_owned(),
+        // The map is made once for the statement, where a subquery would scan the table for each row.
+        (_, Some(table)) => {
+            format!(
+                "((select jsonb_object_agg(date::date, {name}_start::date) from {table}) ->> {date}::text)::date"
+            )
+        }
+        (Period::Week, _) => week_of(date),
+        // A week belongs to the month, quarter and year of its fourth day.
+        _ if rules.grain == Period::Week => {
+            week_of(&format!("({} + 3)", start_of(&format!("({} + 3)", week_of(date)))))
+        }
+        _ => start_of(date),
+    }
 }
 
 pub(super) fn fixed_bounds(range: DateRange) -> String {
@@ -65,8 +96,7 @@ impl<'a> CalendarQuery<'a> {
             "bounds": bounds,
             "grain": rules.grain,
             "facts_grain": self.cube.tables.iter().map(|table| table.granularity).min(),
-            "week_start": rules.week_start as u8 + 1,
-            "fiscal_year_start": rules.fiscal_year_start,
+            "starts": UNITS.map(|unit| period_sql(rules, unit, "date")),
             "table": rules.table.as_ref().map(ToString::to_string),
             "units": UNITS,
             "counted": self.steps.iter().filter(by_place).map(|step| step.unit).unique().collect_vec(),

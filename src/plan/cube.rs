@@ -4,12 +4,12 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::calendar::fixed_bounds;
-use super::printer::{Printer, turnover_column};
+use super::printer::{Leaves, Printer, turnover_column};
 use super::{CalendarQuery, FactsQuery};
 use crate::calendar::{DateRange, Period, Span};
 use crate::db::session_settings;
 use crate::diagnostic::Result;
-use crate::expr::{CellColumn, Node, NodeId, Precision};
+use crate::expr::{CellColumn, Node, NodeId};
 use crate::metrics::address::{dim_key, sentinel};
 use crate::metrics::{GroupingSet, Rule};
 use crate::project::{Cube, Key, Project, Stage, StoredAs};
@@ -23,22 +23,26 @@ pub struct StageQuery<'a> {
 }
 
 /// The days of a cube, as SQL.
-struct Extent {
+pub struct Extent {
     /// Selects the first and the last.
-    bounds: String,
+    pub bounds: String,
     /// The first and the last of each table.
-    coverage: Vec<[String; 2]>,
+    pub coverage: Vec<[String; 2]>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Output<'a> {
+    Long,
+    /// With each key's scale.
+    Wide(&'a [u32]),
+    Cells,
 }
 
 /// The stage's long table, straight from the facts, as a script that runs in psql.
 pub fn compile(stage: &Stage, project: &Project) -> Result<String> {
     let (cube, templates) = (&stage.cube, &project.templates);
-    let facts = FactsQuery {
-        cube,
-        through: cube.through,
-        up_to_today: cube.through.is_none(),
-        ungrouped: Vec::new(),
-    };
+    let facts =
+        FactsQuery { up_to_today: cube.through.is_none(), ..FactsQuery::new(cube, cube.through, templates)? };
     let [first, last] = [(cube.start, "min(date)"), (cube.through, "max(date)")]
         .map(|(date, found)| date.map_or_else(|| found.to_owned(), |date| format!("date '{date}'")));
     // The table that begins first also covers the days from `start`, and likewise at the end.
@@ -49,7 +53,7 @@ pub fn compile(stage: &Stage, project: &Project) -> Result<String> {
         .filter(|(_, stream)| stream.has_facts)
         .sorted_by_key(|(_, stream)| stream.table);
     let coverage = coverage.map(|(index, stream)| {
-        let [before, after] = facts.overhangs(&cube.tables[stream.table]);
+        let [before, after] = facts.overhangs(stream.table);
         [("min", "-infinity", before), ("max", "infinity", after)].map(|(edge, beyond, overhangs)| {
             let own = format!("{edge}(date) filter (where stream = {index})");
             format!("(select case when {own} = {edge}(date) or {overhangs} then '{beyond}' else {own} end from facts where facts > 0)")
@@ -60,7 +64,7 @@ pub fn compile(stage: &Stage, project: &Project) -> Result<String> {
         coverage: coverage.collect(),
     };
     let query = StageQuery { stage, facts: &facts.sql(templates)?, sets: &cube.list.sets()? };
-    let sql = query.render(&stage.keys, None, &extent, templates)?;
+    let sql = query.render(&stage.keys, Output::Long, &extent, templates)?;
     Ok(format!("{}\n{};\n", session_settings(&project.settings.timezone), sql.trim_end()))
 }
 
@@ -85,19 +89,18 @@ impl StageQuery<'_> {
             .collect();
         self.render(
             self.stage.own_keys(),
-            Some(scales),
+            Output::Wide(scales),
             &Extent { bounds: fixed_bounds(range), coverage },
             templates,
         )
     }
 
-    fn render(
-        &self,
-        keys: &[Key],
-        scales: Option<&[u32]>,
-        extent: &Extent,
-        templates: &Templates,
-    ) -> Result<String> {
+    /// A row for each series and period, with its grouping set and members, and the keys unrounded.
+    pub fn cells(&self, extent: &Extent, templates: &Templates) -> Result<String> {
+        self.render(&self.stage.keys, Output::Cells, extent, templates)
+    }
+
+    fn render(&self, keys: &[Key], output: Output, extent: &Extent, templates: &Templates) -> Result<String> {
         let (graph, cube) = (&self.stage.graph, &self.stage.cube);
         let (dimensions, roots) = (cube.list.names(), keys.iter().map(|key| key.node).collect_vec());
         let nodes = graph.reach(roots.clone());
@@ -111,12 +114,7 @@ impl StageQuery<'_> {
         let slots = dimensions.iter().enumerate();
         let slots =
             slots.map(|(slot, name)| json!({ "sentinel": sentinel(name), "is_grouped": is_grouped(slot) }));
-        let bits = (0..dimensions.len()).map(|slot| match (is_grouped(slot), 1 << slot) {
-            (true, 1) => "grouping(m1)".to_owned(),
-            (true, bit) => format!("{bit} * grouping(m{})", slot + 1),
-            (false, bit) => bit.to_string(),
-        });
-        let grouping_set = bits.reduce(|sum, bit| format!("{sum} + {bit}")).unwrap_or_else(|| "0".to_owned());
+        let grouping_set = grouping_set_sql(dimensions.len(), is_grouped);
         let list = |set: &&GroupingSet| {
             format!("({})", set.kept(dimensions.len()).map(|slot| format!("m{}", slot + 1)).format(", "))
         };
@@ -137,13 +135,12 @@ impl StageQuery<'_> {
             _ => None,
         });
 
-        let printer = Printer::new(graph, cube, &roots);
+        let printer = Printer::new(graph, Leaves::of(cube), &roots);
         let keys = keys.iter().enumerate().map(|(index, key)| {
-            let rounded =
-                Some(printer.precision(key.node)).filter(|precision| *precision == Precision::Rounded);
-            let value = match scales.map(|scales| scales[index]).or(rounded.map(Precision::scale)) {
-                Some(scale) => format!("round({}, {scale})", printer.numeric(key.node)),
-                None => printer.numeric(key.node),
+            let value = match output {
+                Output::Long => printer.rounded(key.node),
+                Output::Wide(scales) => format!("round({}, {})", printer.numeric(key.node), scales[index]),
+                Output::Cells => printer.numeric(key.node),
             };
             json!({ "name": key.name, "is_base": key.is_base, "value": value })
         });
@@ -165,7 +162,8 @@ impl StageQuery<'_> {
             "address_columns": address_columns.collect_vec(),
             "layers": printer.layers(),
             "keys": keys.collect_vec(),
-            "is_long": scales.is_none(),
+            "is_long": output == Output::Long,
+        "is_cells": output == Output::Cells,
         });
         templates.render("sql/cube.sql", context)
     }
@@ -184,6 +182,16 @@ impl StageQuery<'_> {
             json!({ "column": turnover_column(position, *span), "ids": format!("p{}", position + 1), "expiry": expiry, "lacks": lacks }),
         )
     }
+}
+
+/// The number of the grouping set that a row of `group by grouping sets` is in.
+pub fn grouping_set_sql(slots: usize, is_grouped: impl Fn(usize) -> bool) -> String {
+    let bits = (0..slots).map(|slot| match (is_grouped(slot), 1 << slot) {
+        (true, 1) => "grouping(m1)".to_owned(),
+        (true, bit) => format!("{bit} * grouping(m{})", slot + 1),
+        (false, bit) => bit.to_string(),
+    });
+    bits.reduce(|sum, bit| format!("{sum} + {bit}")).unwrap_or_else(|| "0".to_owned())
 }
 
 /// How each part that is a number rolls up, and what it is on a day without facts.

@@ -4,15 +4,18 @@ use itertools::Itertools;
 use jiff::civil::Date;
 use serde_json::{Value, json};
 
+use super::{Enrichment, Narrowing};
 use crate::db::{identifier, literal};
 use crate::diagnostic::Result;
 use crate::metrics::{Filter, MemberSql, Operand, Part, Rule};
-use crate::project::{Cube, FactTable, Shape, Stream};
+use crate::project::{Cube, FactTable, Shape};
 use crate::templates::Templates;
 
 #[derive(Clone)]
 pub struct FactsQuery<'a> {
     pub cube: &'a Cube,
+    /// What stands after `from`, for each table.
+    pub sources: Vec<String>,
     pub through: Option<Date>,
     /// Whether the query itself leaves out the facts dated after today.
     pub up_to_today: bool,
@@ -20,12 +23,27 @@ pub struct FactsQuery<'a> {
     pub ungrouped: Vec<usize>,
 }
 
-impl FactsQuery<'_> {
+/// One stream, as it is to be read.
+pub struct Fetch {
+    pub stream: usize,
+    pub source: String,
+    pub conditions: Vec<String>,
+    /// Whether it may be grouped by day and members.
+    pub is_grouped: bool,
+}
+
+impl<'a> FactsQuery<'a> {
+    pub fn new(cube: &'a Cube, through: Option<Date>, templates: &Templates) -> Result<Self> {
+        let enrichment = Enrichment { calendar: &cube.calendar, templates };
+        let sources = cube.tables.iter().map(|table| enrichment.source(table, &Narrowing::default()));
+        Ok(Self { cube, sources: sources.try_collect()?, through, up_to_today: false, ungrouped: Vec::new() })
+    }
+
     /// The facts that pass the cube list's filters, and are not dated outside the range.
     ///
     /// NULL and infinite dates stay in, so that whoever reads the result can refuse them.
     pub fn conditions(&self, table: &FactTable, start: Option<Date>) -> Vec<String> {
-        let day = day(table);
+        let day = day_sql(table);
         let bounds = [("<", start), (">", self.through)].into_iter().filter_map(|(beyond, date)| {
             Some(format!("({day} {beyond} date '{}' and isfinite({day})) is not true", date?))
         });
@@ -40,24 +58,50 @@ impl FactsQuery<'_> {
     }
 
     /// Whether the table has facts before `start`, and whether it has any after `through`.
-    pub fn overhangs(&self, table: &FactTable) -> [String; 2] {
+    pub fn overhangs(&self, position: usize) -> [String; 2] {
+        let table = &self.cube.tables[position];
         [("<", self.cube.start), (">", self.through)].map(|(beyond, date)| {
             let Some(date) = date else { return "false".to_owned() };
-            let conditions = self.filters(table).chain([format!("{} {beyond} date '{date}'", day(table))]);
-            format!("exists (select from {} where {})", table.relation, conditions.format(" and "))
+            let conditions =
+                self.filters(table).chain([format!("{} {beyond} date '{date}'", day_sql(table))]);
+            format!("exists (select from {} where {})", self.sources[position], conditions.format(" and "))
         })
     }
 
-    /// Its columns are the date, the stream, the members, the parts and the number of facts.
     pub fn sql(&self, templates: &Templates) -> Result<String> {
-        let streams = self.cube.streams.iter().enumerate().map(|(index, stream)| self.stream(index, stream));
-        templates
-            .render("sql/facts.sql", json!({ "streams": streams.collect_vec(), "start": self.cube.start }))
+        let fetches = self.cube.streams.iter().enumerate().map(|(index, stream)| {
+            // A level that was reported before the start still holds there.
+            let start = self.cube.start.filter(|_| stream.shape != Shape::Changes);
+            Fetch {
+                stream: index,
+                source: self.sources[stream.table].clone(),
+                conditions: self.conditions(&self.cube.tables[stream.table], start),
+                is_grouped: !self.ungrouped.contains(&stream.table),
+            }
+        });
+        facts_sql(self.cube, fetches, self.cube.start, templates)
     }
+}
 
-    fn stream(&self, index: usize, stream: &Stream) -> Value {
-        let (cube, table) = (self.cube, &self.cube.tables[stream.table]);
-        let is_grouped = stream.shape == Shape::Aggregates && !self.ungrouped.contains(&stream.table);
+/// Its columns are the date, the stream, the members, the parts and the number of facts.
+///
+/// Changes of a balance before `start` are dated on it.
+pub fn facts_sql(
+    cube: &Cube,
+    fetches: impl Iterator<Item = Fetch>,
+    start: Option<Date>,
+    templates: &Templates,
+) -> Result<String> {
+    let streams = fetches.map(|fetch| fetch.describe(cube)).collect_vec();
+    templates.render("sql/facts.sql", json!({ "streams": streams, "start": start }))
+}
+
+impl Fetch {
+    fn describe(self, cube: &Cube) -> Value {
+        let Self { stream: index, source, mut conditions, is_grouped } = self;
+        let stream = &cube.streams[index];
+        let (table, is_grouped) =
+            (&cube.tables[stream.table], is_grouped && stream.shape == Shape::Aggregates);
         let parts = cube.parts.iter().map(|stored| match (stored.stream == index, stored.part.rule) {
             (false, Rule::Distinct) => "null::text".to_owned(),
             (false, _) => "null::numeric".to_owned(),
@@ -70,8 +114,6 @@ impl FactsQuery<'_> {
             .iter()
             .find(|stored| stored.stream == index && stream.shape == Shape::Changes)
             .map(|stored| &stored.part);
-        // A level that was reported before the start still holds there.
-        let mut conditions = self.conditions(table, cube.start.filter(|_| balance.is_none()));
         conditions.extend(balance.map(|part| format!("{} is not null", value_sql(part))));
         let entity = |part: &Part| {
             format!(
@@ -80,8 +122,9 @@ impl FactsQuery<'_> {
             )
         };
         json!({
-            "table": table.relation.to_string(),
-            "day": day(table),
+            "number": index,
+        "table": source,
+            "day": day_sql(table),
             "members": table.members.iter().map(|member| member.as_ref().map_or("null", |member| &member.sql)).collect_vec(),
             "parts": parts.collect_vec(),
             "is_grouped": is_grouped,
@@ -91,7 +134,7 @@ impl FactsQuery<'_> {
     }
 }
 
-fn day(table: &FactTable) -> String {
+pub fn day_sql(table: &FactTable) -> String {
     format!("{}::date", identifier(&table.date_column.0))
 }
 
@@ -107,14 +150,17 @@ fn condition(filter: &Filter, MemberSql { sql, .. }: &MemberSql) -> String {
 }
 
 /// A user's SQL as one term. The line break ends a comment.
-pub fn enclosed(sql: &str) -> String {
+fn enclosed(sql: &str) -> String {
     if sql.contains("--") { format!("({sql}\n)") } else { format!("({sql})") }
 }
 
 /// The fact's own value.
-pub fn raw_sql(part: &Part) -> String {
+fn raw_sql(part: &Part) -> String {
     match &part.operand {
         Operand::Rows => "1".to_owned(),
+        Operand::Column(column) if part.is_enriched => {
+            format!("{}.{}", identifier(&part.table), identifier(column))
+        }
         Operand::Column(column) => identifier(column),
         Operand::Expression(text) => enclosed(text),
     }
@@ -139,11 +185,28 @@ fn aggregate_sql(part: &Part) -> String {
     let operand = operand_sql(part);
     match part.rule {
         Rule::Count => format!("count({operand})::numeric"),
-        // NaN is larger than any number, and must not hide behind a smaller one.
-        Rule::Min => format!("min({operand}::numeric) + 0 * max({operand}::numeric)"),
-        Rule::Max => format!("max({operand}::numeric) + 0 * min({operand}::numeric)"),
-        _ => format!("sum({operand}::numeric)"),
+        rule => roll_up_sql(rule, &format!("{operand}::numeric")),
     }
+}
+
+/// Puts the values of a part together.
+pub fn roll_up_sql(rule: Rule, values: &str) -> String {
+    match rule {
+        // NaN is larger than any number, and must not hide behind a smaller one.
+        Rule::Min => format!("min({values}) + 0 * max({values})"),
+        Rule::Max => format!("max({values}) + 0 * min({values})"),
+        Rule::Distinct => format!("count(distinct {values})::numeric"),
+        _ => format!("sum({values})"),
+    }
+}
+
+/// Whether a fact lacks a value that it should have.
+pub fn missing_sql(part: &Part) -> String {
+    part.filter
+        .iter()
+        .map(|filter| enclosed(filter))
+        .chain([format!("{} is null", raw_sql(part))])
+        .join(" and ")
 }
 
 /// The aggregate of one fact.

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::calendar::step_column;
 use crate::calendar::Span;
 use crate::db::literal;
-use crate::expr::{CellColumn, Fold, Graph, Node, NodeId, Op, Precision, Rounding, SETTLED_SCALE};
+use crate::expr::{CellColumn, Fold, Graph, Node, NodeId, Op, PartId, Precision, Rounding, SETTLED_SCALE};
 use crate::metrics::GroupingSet;
 use crate::metrics::address::dim_key;
 use crate::project::Cube;
@@ -36,9 +36,40 @@ pub fn turnover_column(position: usize, span: Span) -> String {
     }
 }
 
+/// What the leaves of a graph are in the rows that it is printed over.
+#[derive(Default)]
+pub struct Leaves {
+    /// In the order of the columns `p1`, `p2` and so on.
+    pub parts: Vec<PartId>,
+    /// The position of each part's table.
+    tables: Vec<usize>,
+    dimensions: Vec<String>,
+    hides_total: bool,
+}
+
+impl Leaves {
+    pub fn of_parts(parts: Vec<PartId>) -> Self {
+        Self { parts, ..Self::default() }
+    }
+
+    pub fn of(cube: &Cube) -> Self {
+        let (parts, tables) = cube.parts.iter().map(|stored| (stored.id, cube.table(stored.id))).unzip();
+        let hides_total = cube.list.check(GroupingSet::total(cube.list.slots.len())).is_err();
+        Self { parts, tables, dimensions: cube.list.names(), hides_total }
+    }
+
+    fn position(&self, part: PartId) -> usize {
+        self.parts.iter().position(|known| *known == part).expect("each part has a column")
+    }
+
+    fn total(&self) -> u32 {
+        GroupingSet::total(self.dimensions.len()).0
+    }
+}
+
 pub struct Printer<'a> {
     graph: &'a Graph,
-    cube: &'a Cube,
+    leaves: Leaves,
     precisions: HashMap<NodeId, Precision>,
     /// How each node is referred to.
     texts: HashMap<NodeId, String>,
@@ -46,7 +77,7 @@ pub struct Printer<'a> {
 }
 
 impl<'a> Printer<'a> {
-    pub fn new(graph: &'a Graph, cube: &'a Cube, roots: &[NodeId]) -> Self {
+    pub fn new(graph: &'a Graph, leaves: Leaves, roots: &[NodeId]) -> Self {
         let nodes = graph.reach(roots.iter().copied());
         let precisions = graph.precisions(roots.iter().copied(), |_| 0);
         let mut uses = roots.iter().copied().counts();
@@ -64,7 +95,7 @@ impl<'a> Printer<'a> {
                 *uses.entry(operands[1]).or_default() += 1;
             }
         }
-        let mut printer = Self { graph, cube, precisions, texts: HashMap::new(), layers: Vec::new() };
+        let mut printer = Self { graph, leaves, precisions, texts: HashMap::new(), layers: Vec::new() };
         let (mut depths, mut named) = (HashMap::new(), 0);
         for id in nodes {
             let node = &graph[id];
@@ -97,6 +128,14 @@ impl<'a> Printer<'a> {
         self.precisions[&id]
     }
 
+    /// The node as it is published: a quotient or a root is rounded.
+    pub fn rounded(&self, id: NodeId) -> String {
+        match self.precision(id) {
+            Precision::Exact(_) => self.numeric(id),
+            rounded => format!("round({}, {})", self.numeric(id), rounded.scale()),
+        }
+    }
+
     /// The node, cast if its type is the database's to decide.
     pub fn numeric(&self, id: NodeId) -> String {
         let is_foreign =
@@ -122,14 +161,14 @@ impl<'a> Printer<'a> {
         match node {
             Node::Null => "null".to_owned(),
             Node::Number(number) => format!("{}::numeric", number.to_plain_string()),
-            Node::Part(part) => format!("p{}", self.cube.position(*part) + 1),
-            Node::Turnover(part, span) => turnover_column(self.cube.position(*part), *span),
-            Node::Covered(part) => format!("covered{}", self.cube.table(*part) + 1),
+            Node::Part(part) => format!("p{}", self.leaves.position(*part) + 1),
+            Node::Turnover(part, span) => turnover_column(self.leaves.position(*part), *span),
+            Node::Covered(part) => format!("covered{}", self.leaves.tables[self.leaves.position(*part)] + 1),
             Node::Measure { of, .. } => self.texts[of].clone(),
             Node::Parent(of) => self.numeric(*of),
             Node::Column(CellColumn::Date) => "period".to_owned(),
             Node::Column(CellColumn::DimKey) => {
-                format!("{}::text", literal(&dim_key(&self.cube.list.names())))
+                format!("{}::text", literal(&dim_key(&self.leaves.dimensions)))
             }
             Node::Column(column) => column.name().to_owned(),
             Node::Apply(op, operands) => self.apply(*op, operands),
@@ -142,7 +181,7 @@ impl<'a> Printer<'a> {
             }
             Node::Window { of, fold, span } => self.window(&self.numeric(*of), *fold, *span),
             Node::Total(of) => {
-                let total = GroupingSet::total(self.cube.list.slots.len()).0;
+                let total = self.leaves.total();
                 format!(
                     "max({}) filter (where grouping_set = {total}) over (partition by day)",
                     self.numeric(*of)
@@ -170,14 +209,11 @@ impl<'a> Printer<'a> {
     /// A grand total that is not published is among the rows only when some other key needs it, so a
     /// user's own window must not see it.
     fn apart_from_hidden_total(&self, sql: &str) -> String {
-        let total = GroupingSet::total(self.cube.list.slots.len());
-        let Some((call, window)) =
-            sql.rsplit_once(" OVER (").filter(|_| self.cube.list.check(total).is_err())
-        else {
+        let Some((call, window)) = sql.rsplit_once(" OVER (").filter(|_| self.leaves.hides_total) else {
             return sql.to_owned();
         };
         let (comma, rest) = window.strip_prefix("PARTITION BY ").map_or(("", window), |rest| (",", rest));
-        format!("{call} OVER (PARTITION BY grouping_set = {}{comma} {rest}", total.0)
+        format!("{call} OVER (PARTITION BY grouping_set = {}{comma} {rest}", self.leaves.total())
     }
 
     fn window(&self, of: &str, fold: Fold, span: Span) -> String {

@@ -3,16 +3,19 @@
 use itertools::Itertools;
 use jiff::civil::Date;
 
+use super::enricher::Enrichers;
+use super::facts::{Finder, Wanted, find_table, is_called};
 use super::jinja::CubeCall;
-use super::{Kind, Node, NodeId, Settings};
+use super::{FactTable, Node, NodeId, Project, Settings};
 use crate::calendar::{Period, Weekday};
-use crate::db::{Relation, check_name};
+use crate::db::Relation;
 use crate::diagnostic::{Mistakes, Place, Result, problem};
 use crate::expr::PartId;
-use crate::metrics::{CubeList, Frame, GroupingSet, MemberSql, Part, Registry, Resolver, Rule};
+use crate::metrics::{CubeList, Frame, Part, Registry, Resolver, Rule};
 
 const DEFAULT_CUBE_LIST: &str = "dim_cube_config.csv";
 
+#[derive(Clone)]
 pub struct Cube {
     /// The name of the first stage.
     pub name: String,
@@ -26,20 +29,12 @@ pub struct Cube {
     pub through: Option<Date>,
     /// The nodes of its tables and of its calendar.
     pub inputs: Vec<NodeId>,
+    /// Some table does not cover all of its days or grouping sets.
+    pub has_gaps: bool,
     pub place: Place,
 }
 
-/// A table of facts. One whose metrics differ in the dimensions that they lack is here once for each.
-pub struct FactTable {
-    pub relation: Relation,
-    pub date_column: (String, Place),
-    pub granularity: Period,
-    /// For each slot; `None` where its metrics exist only rolled up.
-    pub members: Vec<Option<MemberSql>>,
-    /// For each of the cube list's filters.
-    pub filtered: Vec<MemberSql>,
-}
-
+#[derive(Clone)]
 pub struct StoredAs {
     pub id: PartId,
     pub part: Part,
@@ -65,6 +60,7 @@ pub enum Shape {
     Changes,
 }
 
+#[derive(Clone)]
 pub struct CalendarRules {
     pub grain: Period,
     pub week_start: Weekday,
@@ -74,23 +70,13 @@ pub struct CalendarRules {
     pub table: Option<Relation>,
 }
 
-impl FactTable {
-    /// The grouping set that rolls up just what the table lacks.
-    pub fn lacks(&self) -> GroupingSet {
-        GroupingSet::rolling_up(self.members.iter().positions(Option::is_none))
-    }
-
-    pub fn is_in(&self, set: GroupingSet) -> bool {
-        set.0 & self.lacks().0 == self.lacks().0
-    }
-}
-
 impl Cube {
     pub(super) fn new(
         node: &Node,
         call: &CubeCall,
         nodes: &[Node],
         registry: &Registry,
+        enrichers: &Enrichers,
         settings: &Settings,
     ) -> Result<Self, Mistakes> {
         let (config, place, mut mistakes) = (&node.config, &node.place, Mistakes::default());
@@ -113,40 +99,29 @@ impl Cube {
 
         let named =
             nodes.iter().position(|node| node.name == call.facts).map(NodeId).expect("refs are checked");
+        let rules = CalendarRules {
+            grain: config.granularity.unwrap_or(Period::Day),
+            week_start: config.week_start.unwrap_or(settings.week_start),
+            fiscal_year_start: config.fiscal_year_start.unwrap_or(settings.fiscal_year_start).0,
+            table: calendar.map(|id| nodes[id.0].relation.clone()),
+        };
         let mut cube = Self {
             name: node.name.clone(),
-            list: list.expect("there were no mistakes"),
-            tables: Vec::new(),
-            parts: Vec::new(),
-            streams: Vec::new(),
-            calendar: CalendarRules {
-                grain: config.granularity.unwrap_or(Period::Day),
-                week_start: config.week_start.unwrap_or(settings.week_start),
-                fiscal_year_start: config.fiscal_year_start.unwrap_or(settings.fiscal_year_start).0,
-                table: calendar.map(|id| nodes[id.0].relation.clone()),
-            },
             start: config.start,
             through: config.through,
             inputs: calendar.into_iter().collect(),
-            place: place.clone(),
+            ..Self::empty(list.expect("there were no mistakes"), rules, place)
         };
+        let dates = call.date.iter().map(|date| (named, (date.clone(), place.find(date)))).collect();
+        let mut finder = Finder { nodes, registry, enrichers, named: Some(named), dates, open: Vec::new() };
         for id in resolver.graph.parts(roots) {
             let part = registry.part(id);
-            let input = if is_called(&nodes[named.0], &part.table) {
-                Ok(named)
-            } else {
-                find_table(&part.table, nodes)
-            };
-            let Some(input) = mistakes.keep(input.map_err(|mistake| mistake.at(&part.place))) else {
-                continue;
-            };
-            let date =
-                call.date.as_ref().filter(|_| input == named).map(|date| (date.clone(), place.find(date)));
-            cube.inputs.push(input);
-            if let Some(table) = mistakes.keep(cube.table_of(part, &nodes[input.0], date, registry)) {
+            let table = cube.table_of(part, &mut finder).and_then(|table| cube.check_grain(table));
+            if let Some(table) = mistakes.keep(table) {
                 cube.add(id, part, table);
             }
         }
+        mistakes.check()?;
         if let Some(StoredAs { part, .. }) = cube.parts.first().filter(|_| !cube.inputs.contains(&named)) {
             let mistake = problem!(
                 "`{}` comes from `{}`, but `{}` cubes `{}`",
@@ -160,72 +135,140 @@ impl Cube {
         }
         mistakes.check()?;
         cube.mark_facts();
+        cube.has_gaps = cube.tables.len() > 1 || cube.tables.iter().any(|table| table.lacks().0 != 0);
         Ok(cube)
     }
 
-    fn table_of(
-        &self,
-        part: &Part,
-        node: &Node,
-        date: Option<(String, Place)>,
-        registry: &Registry,
-    ) -> Result<FactTable> {
-        let (name, grain) = (&node.name, self.calendar.grain);
-        let entry = registry.tables.values().find(|entry| is_called(node, &entry.name));
-        let date_column = date.or(entry.map(|entry| entry.date_column.clone())).ok_or_else(|| {
-            problem!("`{}` comes from `{name}`, whose date column is not known", part.metric)
-                .at(&part.place)
-                .help(format!("declare it under `tables:`, as `- {{name: {}, date_column: …}}`", part.table))
-        })?;
-        check_name(&date_column.0).map_err(|mistake| mistake.at(&date_column.1))?;
-        if let Some(entry) = entry.filter(|entry| entry.granularity > grain) {
-            return Err(problem!(
-                "the facts of `{name}` are {}, so `{}` cannot be {}",
-                entry.granularity.adjective(),
-                self.name,
-                grain.adjective()
-            )
-            .at(&entry.place)
-            .help(format!(
-                "set `granularity='{}'` in {}",
-                entry.granularity.adjective(),
-                self.place
-            )));
+    /// The facts that a query needs, with each of its dimensions as a slot.
+    pub fn of_query(
+        list: CubeList,
+        grain: Period,
+        parts: &[(PartId, Part)],
+        project: &Project,
+    ) -> Result<Self> {
+        let Project { settings, registry, enrichers, dag, .. } = project;
+        let (week_start, fiscal_year_start) = (settings.week_start, settings.fiscal_year_start.0);
+        let place = Place::named(&list.file);
+        let mut cube =
+            Self::empty(list, CalendarRules { grain, week_start, fiscal_year_start, table: None }, &place);
+        // A table that `tables:` does not declare has the date column that a cube gives it.
+        let is_declared = |id: NodeId| registry.tables.keys().any(|name| is_called(&dag[id], name));
+        let tables = project.cubes().flat_map(|cube| &cube.tables).flat_map(FactTable::origins);
+        let dates = tables.map(|table| (table.inputs[0], table.date_column.clone()));
+        let dates = dates.filter(|(id, _)| !is_declared(*id)).collect();
+        let mut finder =
+            Finder { nodes: dag.nodes(), registry, enrichers, named: None, dates, open: Vec::new() };
+        for (id, part) in parts {
+            // Where a name fits several tables, a cube has said which one is meant.
+            finder.named = project.cubes().find_map(|cube| {
+                let stored = cube.parts.iter().find(|stored| stored.part.table == part.table)?;
+                Some(cube.tables[cube.table(stored.id)].inputs[0])
+            });
+            let table = cube.table_of(part, &mut finder)?;
+            cube.add(*id, part, table);
         }
+        cube.mark_facts();
+        Ok(cube)
+    }
+
+    /// Some of its parts, with the dimensions that `slots` has the positions of: the list's slots, then its filters.
+    pub fn narrowed(&self, list: CubeList, slots: &[usize], grain: Period, parts: &[(PartId, Part)]) -> Self {
+        let kept = &slots[..list.slots.len()];
+        let mut cube = Self::empty(list, CalendarRules { grain, ..self.calendar.clone() }, &self.place);
+        for (id, part) in parts {
+            let (position, table) = (self.table(*id), &self.tables[self.table(*id)]);
+            let members = kept.iter().map(|&slot| table.members[slot].clone()).collect();
+            // Tables that differ only in what they lack stay apart, as their facts are stored apart.
+            let known = cube
+                .parts
+                .iter()
+                .find(|stored| self.table(stored.id) == position)
+                .map(|stored| cube.table(stored.id));
+            cube.add_to(known, *id, part, FactTable { members, filtered: Vec::new(), ..table.clone() });
+        }
+        cube.mark_facts();
+        cube
+    }
+
+    fn empty(list: CubeList, calendar: CalendarRules, place: &Place) -> Self {
+        let (name, tables, parts, streams, start, through, inputs) = Default::default();
+        Self {
+            name,
+            list,
+            tables,
+            parts,
+            streams,
+            calendar,
+            start,
+            through,
+            inputs,
+            has_gaps: true,
+            place: place.clone(),
+        }
+    }
+
+    fn table_of(&self, part: &Part, finder: &mut Finder) -> Result<FactTable> {
         let lacks = |dimension: &str| part.rolled_up.iter().find(|(lacked, _)| lacked == dimension);
-        let member = |dimension: &str, column: &str, place: &Place| {
-            let usual = MemberSql::of_column(column, place);
-            registry
-                .dimensions
-                .get(dimension)
-                .map_or(Ok(usual.clone()), |entry| entry.member(|table| is_called(node, table), usual))
-        };
-        let members = self.list.slots.iter().map(|slot| {
-            lacks(&slot.name).is_none().then(|| member(&slot.name, &slot.column, &slot.place)).transpose()
-        });
-        let filtered = self.list.filters.iter().map(|filter| match lacks(&filter.name) {
-            Some((_, place)) => {
-                Err(problem!("the cube list filters by `{}`, which `{}` lacks", filter.name, part.metric)
-                    .at(place)
-                    .help("it would cover more than the other metrics do, so cube it in another model"))
-            }
-            None => member(&filter.name, &filter.column, &filter.place),
-        });
-        let granularity = entry.map_or(Period::Day, |entry| entry.granularity);
-        Ok(FactTable {
-            relation: node.relation.clone(),
-            date_column,
-            granularity,
-            members: members.try_collect()?,
-            filtered: filtered.try_collect()?,
-        })
+        if let Some((name, place)) = self.list.filters.iter().find_map(|filter| lacks(&filter.name)) {
+            return Err(problem!("the cube list filters by `{name}`, which `{}` lacks", part.metric)
+                .at(place)
+                .help("it would cover more than the other metrics do, so cube it in another model"));
+        }
+        let slots = self.list.slots.iter().filter(|slot| lacks(&slot.name).is_none());
+        let wanted = slots
+            .map(|slot| (&slot.name, &slot.column, &slot.place))
+            .chain(self.list.filters.iter().map(|filter| (&filter.name, &filter.column, &filter.place)))
+            .map(|(name, column, place)| Wanted {
+                name: name.clone(),
+                column: column.clone(),
+                place: place.clone(),
+            });
+        let mut table = finder.table_of(part, &wanted.collect_vec())?;
+        let mut found = std::mem::take(&mut table.members).into_iter().flatten();
+        table.members = self
+            .list
+            .slots
+            .iter()
+            .map(|slot| lacks(&slot.name).map_or_else(|| found.next(), |_| None))
+            .collect();
+        table.filtered = found.collect();
+        Ok(table)
+    }
+
+    fn check_grain(&self, table: FactTable) -> Result<FactTable> {
+        let (own, grain) = (table.granularity.adjective(), self.calendar.grain);
+        if let Some(place) = table.declared.as_ref().filter(|_| table.granularity > grain) {
+            let (facts, name, grain) = (&table.relation.name, &self.name, grain.adjective());
+            return Err(problem!("the facts of `{facts}` are {own}, so `{name}` cannot be {grain}")
+                .at(place)
+                .help(format!("set `granularity='{own}'` in {}", self.place)));
+        }
+        // A cube's days are rolled up into weeks, months and years alike.
+        match table.passes().into_iter().find(|pass| pass.enricher.depends_on_granularity()) {
+            Some(pass) => Err(problem!(
+                "the enricher `{}` depends on the granularity, so it cannot be cubed",
+                pass.enricher.name
+            )
+            .at(&pass.enricher.place)
+            .help(format!(
+                "leave what it computes out of {}, and ask for that with `cube query`",
+                self.place
+            ))),
+            None => Ok(table),
+        }
     }
 
     fn add(&mut self, id: PartId, part: &Part, table: FactTable) {
-        let known = self
-            .tables
-            .iter()
-            .position(|known| known.relation == table.relation && known.lacks() == table.lacks());
+        self.inputs = self.inputs.iter().chain(&table.inputs).copied().unique().collect();
+        let known = self.tables.iter().position(|known| {
+            (&known.relation, known.enricher(), known.lacks())
+                == (&table.relation, table.enricher(), table.lacks())
+        });
+        self.add_to(known, id, part, table);
+    }
+
+    /// `known` is the table's position, if it has one already.
+    fn add_to(&mut self, known: Option<usize>, id: PartId, part: &Part, table: FactTable) {
         let table = known.unwrap_or_else(|| {
             self.tables.push(table);
             self.tables.len() - 1
@@ -266,34 +309,11 @@ impl Cube {
     }
 
     pub fn frame(&self) -> Frame {
-        let has_gaps = self.tables.len() > 1 || self.tables.iter().any(|table| table.lacks().0 != 0);
-        Frame { grain: self.calendar.grain, has_gaps }
+        Frame { grain: self.calendar.grain, has_gaps: self.has_gaps }
     }
 
     /// The names of its tables, for messages.
     pub fn facts(&self) -> String {
         self.tables.iter().map(|table| table.relation.plain()).unique().join(" and ")
-    }
-}
-
-/// A source goes by `source.table`, or by its table's name alone.
-fn is_called(node: &Node, name: &str) -> bool {
-    let is_source = matches!(node.kind, Kind::Source)
-        && node.name.split_once('.').is_some_and(|(_, table)| table == name);
-    node.name == name || node.relation.name == name || is_source
-}
-
-fn find_table(name: &str, nodes: &[Node]) -> Result<NodeId> {
-    let exact = nodes.iter().position(|node| node.name == name);
-    let found = exact
-        .map_or_else(|| nodes.iter().positions(|node| is_called(node, name)).collect(), |exact| vec![exact]);
-    match found[..] {
-        [only] if nodes[only].is_published() || matches!(nodes[only].kind, Kind::Source) => Ok(NodeId(only)),
-        [_] => Err(problem!("`{name}` has no table that a cube could read")
-            .help("materialize it as a view or a table")),
-        [] => Err(problem!("no model, seed or source is named `{name}`")
-            .suggest(name, nodes.iter().map(|node| &node.name))),
-        _ => Err(problem!("several tables are called `{name}`")
-            .help(format!("write {}", found.iter().map(|&index| &nodes[index].name).format(" or ")))),
     }
 }

@@ -4,6 +4,8 @@ mod config;
 mod cube;
 mod dag;
 mod dbt;
+mod enricher;
+mod facts;
 mod gate;
 mod hook;
 mod jinja;
@@ -21,9 +23,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use config::{Index, SchemaChange, Strategy};
-pub use cube::{Cube, FactTable, Shape, StoredAs, Stream};
+pub use cube::{CalendarRules, Cube, Shape, StoredAs, Stream};
 pub use dag::Dag;
 pub use dbt::Quoting;
+pub use enricher::{Enricher, EnricherStage};
+pub use facts::{FactTable, Pass, PassShape};
 pub use gate::{Check, Contract, Gate, Severity};
 pub use hook::Hook;
 pub use jinja::Bindings;
@@ -43,10 +47,32 @@ pub struct Project {
     pub templates: Arc<Templates>,
     pub registry: Arc<Registry>,
     pub dag: Dag,
+    pub enrichers: enricher::Enrichers,
     jinja: jinja::Jinja,
 }
 
 impl Project {
+    /// Each cube once.
+    pub fn cubes(&self) -> impl Iterator<Item = &Cube> {
+        let stages = self.dag.iter().filter_map(|(_, node)| node.stage());
+        stages.filter(|stage| stage.parent.is_none()).map(|stage| &*stage.cube)
+    }
+
+    /// The dimensions that name what a table's facts are about: its enricher's, and those that the registry maps to it.
+    pub fn entity(&self, table: &FactTable) -> Vec<String> {
+        let mapped = self.registry.dimensions.iter().filter(|(_, entry)| {
+            let has = |origin: &&FactTable| {
+                entry.mapped(|name| facts::is_called(&self.dag[origin.inputs[0]], name)).is_some()
+            };
+            entry.spec.classification_formula.is_none() && table.origins().iter().all(has)
+        });
+        mapped
+            .map(|(key, _)| key)
+            .chain(table.pass.iter().flat_map(|pass| &pass.enricher.dimensions))
+            .cloned()
+            .collect()
+    }
+
     /// The SQL of a model, a gate or a hook, with the ephemeral models that it reads.
     pub fn render(&self, file: &Arc<SourceFile>, bindings: Bindings) -> Result<PlacedSql> {
         self.jinja.render(file, bindings)

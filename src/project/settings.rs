@@ -19,6 +19,8 @@ use crate::diagnostic::{Context, Result, SourceFile, problem};
 const FILE: &str = "cube.yml";
 const DEFAULT_RETRIES: u32 = 2;
 const DEFAULT_LOCK_WAIT: Age = Age(SignedDuration::from_mins(10));
+const DEFAULT_QUERY_ROWS: usize = 100_000;
+const DEFAULT_QUERY_TIMEOUT: Age = Age(SignedDuration::from_mins(1));
 const DEFAULT_MAX_ROWS: u64 = 2_000_000_000;
 
 #[derive(Default, Deserialize)]
@@ -31,6 +33,8 @@ struct SettingsFile {
     week_start: Option<Weekday>,
     fiscal_year_start: Option<Month>,
     max_rows: Option<u64>,
+    query_rows: Option<usize>,
+    query_timeout: Option<Spanned<String>>,
     threads: Option<usize>,
     timeout: Option<Spanned<String>>,
     retries: Option<u32>,
@@ -87,6 +91,9 @@ pub struct Settings {
     pub fiscal_year_start: Month,
     /// A cube that is estimated to have more rows is refused.
     pub max_rows: u64,
+    /// The most rows that an answer has.
+    pub query_rows: usize,
+    pub query_timeout: Age,
     /// How many nodes are built at once.
     pub threads: usize,
     /// For a node with none of its own.
@@ -172,6 +179,10 @@ impl Settings {
             week_start: file.week_start.unwrap_or_default(),
             fiscal_year_start: file.fiscal_year_start.unwrap_or(Month(1)),
             max_rows: file.max_rows.unwrap_or(DEFAULT_MAX_ROWS),
+            query_rows: file.query_rows.unwrap_or(DEFAULT_QUERY_ROWS),
+            query_timeout: file
+                .query_timeout
+                .map_or(Ok(DEFAULT_QUERY_TIMEOUT), |limit| source.parse(&limit))?,
             threads,
             timeout: file.timeout.map(|timeout| source.parse(&timeout)).transpose()?,
             retries: file.retries.unwrap_or(DEFAULT_RETRIES),

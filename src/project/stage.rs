@@ -106,6 +106,12 @@ impl Stage {
         Ok(Self { name: name.to_owned(), cube, parent, graph, keys, place, known })
     }
 
+    /// Keys that a query works out day by day.
+    pub fn of_query(cube: Arc<Cube>, graph: Graph, keys: Vec<Key>) -> Self {
+        let (name, place) = (String::new(), cube.place.clone());
+        Self { name, cube, parent: None, graph, keys, place, known: HashMap::new() }
+    }
+
     fn check_parts(&self, key: &str, parts: &[PartId], registry: &Registry) -> Result<()> {
         let Some(&missing) =
             parts.iter().find(|&part| self.cube.parts.iter().all(|stored| stored.id != *part))
@@ -115,6 +121,11 @@ impl Stage {
         let (metric, first) = (&registry.part(missing).metric, &self.cube.name);
         Err(problem!("`{key}` needs `{metric}`, which `{first}` does not cube")
             .help(format!("add '{metric}' to `metrics` in {}", self.cube.place)))
+    }
+
+    /// The stage that calls `cube()`.
+    pub fn root(self: &Arc<Self>) -> Arc<Self> {
+        self.parent.as_ref().map_or_else(|| self.clone(), Self::root)
     }
 
     pub fn own_keys(&self) -> &[Key] {

@@ -62,7 +62,7 @@ pub struct ErrorRow {
     /// The dimensions that were asked for, and the others that the registry maps to the table.
     pub entity: Dimensions,
     pub missing_metrics: Vec<String>,
-    /// How many of the entity's facts lack one of them.
+    /// How many of the entity's facts lack the one that is missing most often.
     pub rows: i64,
     #[schemars(with = "String")]
     pub first_date: Date,
@@ -77,6 +77,7 @@ pub struct Trace {
     pub tables_queried: Vec<String>,
     /// In the order in which they run.
     pub enrichers: Vec<String>,
+    /// Empty for an asker who may see only some members.
     pub sql_queries: Vec<Statement>,
     /// How many rows of each table went into the answer.
     pub rows_scanned: IndexMap<String, i64>,

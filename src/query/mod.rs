@@ -1,17 +1,43 @@
 //! Answers ad-hoc questions from the facts or from a published cube.
 
 mod answer;
+mod compare;
+mod execute;
+mod gaps;
+mod published;
 mod question;
+mod read;
+mod sql;
+mod subject;
+mod timing;
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 pub use answer::*;
+use itertools::Itertools;
+use jiff::Timestamp;
+use jiff::civil::Date;
 pub use question::{Members, Question, Source};
+use tokio::sync::{Semaphore, oneshot};
 
+use self::gaps::MAX_ERROR_ROWS;
+use self::published::{Candidate, Published};
+use self::read::Reading;
+use self::sql::{Output, Writer};
+use self::subject::Subject;
 use crate::calendar::DateRange;
-use crate::diagnostic::{Diagnostic, problem};
+use crate::db::session_settings;
+use crate::diagnostic::wording::number;
+use crate::diagnostic::{Context, Diagnostic, problem};
+use crate::plan::fingerprint;
 use crate::project::Project;
 use crate::store::Store;
+
+/// Further questions wait, so that no number of clients uses up the server's connections.
+const MAX_RUNNING: usize = 16;
+const RETRIES: u32 = 2;
 
 /// Why there is no answer. If the question has a scope, none of these tells of anything outside it.
 #[derive(Debug)]
@@ -25,28 +51,212 @@ pub enum Refusal {
     Fault(Diagnostic),
 }
 
+impl From<Diagnostic> for Refusal {
+    fn from(fault: Diagnostic) -> Self {
+        Self::Fault(fault)
+    }
+}
+
 /// Where questions are asked. It limits how many run at once, and dropping a question's future cancels its query.
 pub struct Desk {
     pub project: Arc<Project>,
     store: Store,
+    running: Semaphore,
+    /// The last that was seen of each published stage.
+    candidates: Mutex<HashMap<String, Candidate>>,
 }
 
 impl Desk {
     pub fn new(project: Arc<Project>, store: Store) -> Self {
-        Self { project, store }
+        Self { project, store, running: Semaphore::new(MAX_RUNNING), candidates: Mutex::default() }
     }
 
-    pub async fn ask(self: &Arc<Self>, _question: Question) -> Result<Answer, Refusal> {
-        Err(Refusal::Fault(problem!("{}", self.store.schema())))
+    pub async fn ask(self: &Arc<Self>, question: Question) -> Result<Answer, Refusal> {
+        let mut readings = self.attend(vec![question], false).await?;
+        Ok(readings.remove(0).answer)
     }
 
     /// The question's own range, which must have both ends, against `previous`.
-    pub async fn compare(self: &Arc<Self>, _question: Question, _previous: DateRange) -> Result<Comparison, Refusal> {
-        Err(Refusal::Fault(problem!("")))
+    pub async fn compare(
+        self: &Arc<Self>,
+        question: Question,
+        previous: DateRange,
+    ) -> Result<Comparison, Refusal> {
+        let current = Question { limit: None, ..question.clone() };
+        let previous = Question { from: Some(previous.first), to: Some(previous.last), ..current.clone() };
+        let readings = self.attend(vec![current, previous], true).await?;
+        let (current, previous) = readings.into_iter().collect_tuple().expect("one for each");
+        Ok(compare::compare(current, previous, &question))
     }
 
     /// The SQL that `ask` would run, as a script for psql.
-    pub async fn explain(&self, _question: &Question) -> Result<String, Refusal> {
-        Err(Refusal::Fault(problem!("")))
+    pub async fn explain(&self, question: &Question) -> Result<String, Refusal> {
+        let (project, today) = (&*self.project, self.today()?);
+        question.check(today).map_err(Refusal::Mistake)?;
+        let subject =
+            Subject::new(question, project, self.published(&question.source, &self.store).await?.as_ref())?;
+        execute::check_dimensions(&subject, question, project, &*self.store.database.connection().await?)
+            .await?;
+        let statement = Writer::new(question, today, &project.templates)
+            .answer(&subject, self.output(question, false))?;
+        Ok(format!("{}\n{}", session_settings(&project.settings.timezone), statement.script()))
     }
+
+    /// The work is a task of its own, so that it always leaves its connection outside any transaction.
+    async fn attend(
+        self: &Arc<Self>,
+        questions: Vec<Question>,
+        is_for_comparing: bool,
+    ) -> Result<Vec<Reading>, Refusal> {
+        let is_scoped = questions.iter().any(|question| !question.scope.is_empty());
+        let (desk, (mut sender, receiver)) = (self.clone(), oneshot::channel());
+        tokio::spawn(async move {
+            let store = desk.store.for_work();
+            let mut work = Box::pin(desk.work(&questions, is_for_comparing, &store));
+            tokio::select! {
+                outcome = &mut work => drop(sender.send(outcome)),
+                () = sender.closed() => drop(tokio::join!(store.database.cancel(), work)),
+            }
+        });
+        match receiver.await.context("the query stopped")? {
+            // The database's messages quote values, and an enricher's SQL may name members.
+            Err(Refusal::Fault(fault)) if is_scoped => {
+                fault.log();
+                Err(Refusal::Fault(problem!("the query failed").help("the server's log has the cause")))
+            }
+            Ok(mut readings) if is_scoped => {
+                readings.iter_mut().for_each(|reading| reading.answer.trace.sql_queries.clear());
+                Ok(readings)
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn work(
+        &self,
+        questions: &[Question],
+        is_for_comparing: bool,
+        store: &Store,
+    ) -> Result<Vec<Reading>, Refusal> {
+        let today = self.today()?;
+        questions.iter().try_for_each(|question| question.check(today)).map_err(Refusal::Mistake)?;
+        let _turn = self.running.acquire().await.expect("it is never closed");
+        for retries in (0..=RETRIES).rev() {
+            let attempt = async {
+                // All of them read one build.
+                let (published, mut readings) =
+                    (self.published(&questions[0].source, store).await?, Vec::new());
+                for question in questions {
+                    let output = self.output(question, is_for_comparing);
+                    readings.push(self.answer(question, published.as_ref(), output, today, store).await?);
+                }
+                Ok(readings)
+            };
+            match attempt.await {
+                Err(Refusal::Fault(fault)) if fault.is_passing() && retries > 0 => {}
+                outcome => return outcome,
+            }
+        }
+        unreachable!("the last attempt returns")
+    }
+
+    async fn answer(
+        &self,
+        question: &Question,
+        published: Option<&Published>,
+        output: Output,
+        today: Date,
+        store: &Store,
+    ) -> Result<Reading, Refusal> {
+        let (project, client, start) = (&*self.project, store.database.connection().await?, Instant::now());
+        let subject = Subject::new(question, project, published)?;
+        execute::check_dimensions(&subject, question, project, &client).await?;
+        let writer = || Writer::new(question, today, &project.templates);
+        let (statement, planned) = (writer().answer(&subject, output)?, Instant::now());
+        let rows = execute::run(&statement, &subject, project, &client).await?;
+        let mut waited = planned.elapsed();
+        let mut reading = read::read(&rows, &subject, question, project)?;
+        let Answer { results, summary, error_rows, truncated, trace, .. } = &mut reading.answer;
+        trace.sql_queries.push(statement);
+
+        let most = project.settings.query_rows;
+        if results.len().max(summary.len()) > most && question.limit.is_none_or(|limit| limit > most) {
+            let refusal = problem!("the answer has more than {} rows", number(most as u64));
+            return Err(Refusal::Mistake(refusal.help(
+                "ask for fewer days or dimensions or a coarser granularity, set a limit, or raise `query_rows` in cube.yml",
+            )));
+        }
+        *truncated |=
+            cut(results, question.limit, "results", trace) | cut(summary, question.limit, "summary", trace);
+
+        for cube in gaps::cubes(&subject, &reading.gaps, question, project)? {
+            let (statement, start) = (writer().gaps(&cube, MAX_ERROR_ROWS + 1)?, Instant::now());
+            for row in execute::run(&statement, &subject, project, &client).await? {
+                error_rows.push(gaps::read(&row, &cube)?);
+            }
+            waited += start.elapsed();
+            trace.sql_queries.push(statement);
+        }
+        *error_rows = gaps::merged(error_rows.drain(..));
+        *truncated |= cut(error_rows, Some(MAX_ERROR_ROWS), "error_rows", trace);
+        [trace.planning_ms, trace.sql_ms] =
+            [planned - start, waited].map(|time| time.as_micros() as f64 / 1000.0);
+        Ok(reading)
+    }
+
+    /// One row more than is wanted tells whether there are more.
+    fn output(&self, question: &Question, is_for_comparing: bool) -> Output {
+        let most = self.project.settings.query_rows.min(i64::MAX as usize - 1);
+        Output { is_for_comparing, limit: question.limit.map_or(most, |limit| limit.min(most)) + 1 }
+    }
+
+    fn today(&self) -> Result<Date, Diagnostic> {
+        Ok(Timestamp::now().in_tz(&self.project.settings.timezone).context("cannot tell the date")?.date())
+    }
+
+    /// Of each cube, the last stage that is published: it has passed the most gates.
+    async fn published(&self, source: &Source, store: &Store) -> Result<Option<Published>, Refusal> {
+        let Source::Cube(named) = source else { return Ok(None) };
+        let (state, project) = (store.state().await?, &self.project);
+        let stages = project.dag.iter().filter_map(|(_, node)| node.stage());
+        let mut stages =
+            stages.filter_map(|stage| Some((stage, state.published.get(&stage.name)?.build?))).collect_vec();
+        if let Some(name) = named {
+            let unknown = problem!("no cube `{name}` is published").help("build it with `cube run`");
+            let found = stages.iter().find(|(stage, _)| stage.name == *name).copied();
+            stages = vec![found.ok_or_else(|| {
+                Refusal::Mistake(unknown.suggest(name, stages.iter().map(|(stage, _)| &stage.name)))
+            })?];
+        }
+        let mut candidates = Vec::new();
+        for (stage, id) in stages.into_iter().rev().unique_by(|(stage, _)| &stage.cube.name).collect_vec() {
+            let known = self.candidates().get(&stage.name).filter(|known| known.build.id == id).cloned();
+            candidates.push(match known {
+                Some(known) => known,
+                None => {
+                    let (build, first_stage) = (store.build(id).await?, stage.root());
+                    let is_outdated = store.build(build.lineage[0]).await?.fingerprint
+                        != fingerprint(&first_stage, project)?;
+                    let candidate = Candidate { first_stage, build: Arc::new(build), is_outdated };
+                    self.candidates().insert(stage.name.clone(), candidate.clone());
+                    candidate
+                }
+            });
+        }
+        Ok(Some(Published(candidates)))
+    }
+
+    fn candidates(&self) -> std::sync::MutexGuard<'_, HashMap<String, Candidate>> {
+        self.candidates.lock().expect("no holder panics")
+    }
+}
+
+/// Cuts a list to the limit, and says so.
+fn cut<T>(rows: &mut Vec<T>, limit: Option<usize>, name: &str, trace: &mut Trace) -> bool {
+    let Some(limit) = limit.filter(|&limit| rows.len() > limit) else { return false };
+    rows.truncate(limit);
+    trace
+        .warnings
+        .push(format!("`{name}` is cut to its first {}", crate::diagnostic::wording::count(limit, "row")));
+    true
 }

@@ -80,6 +80,19 @@ impl Build {
         self.table(self.id, "long")
     }
 
+    /// The long rows of one grouping set, with its members as `m1`, `m2` and so on.
+    pub fn members_sql(&self, set: GroupingSet) -> String {
+        let members: String = (set.kept(self.dimensions.len()))
+            .map(|slot| format!(", members[{0}] collate \"C\" as m{0}", slot + 1))
+            .collect();
+        format!(
+            "select date, metric_key, metric_value{members} from {} join {} on address = dim_key_grouping where grouping_set = {}",
+            self.long_view(),
+            self.series_table(),
+            set.0
+        )
+    }
+
     pub fn series_table(&self) -> Relation {
         self.table(self.lineage[0], "series")
     }

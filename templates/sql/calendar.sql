@@ -1,24 +1,11 @@
 {# For each day within `bounds`: its period, the day that each step leads to, and the day on which each window began. #}
-{% macro week_of(date) %}({{ date }} - (extract(isodow from {{ date }})::integer + {{ 7 - week_start }}) % 7){% endmacro %}
-{% macro start_of(unit, date) %}
-{% if unit == "month" or fiscal_year_start == 1 %}date_trunc('{{ unit }}', {{ date }}::timestamp)::date
-{%- else %}(date_trunc('{{ unit }}', {{ date }} - interval '{{ fiscal_year_start - 1 }} month') + interval '{{ fiscal_year_start - 1 }} month')::date
-{%- endif %}
-{% endmacro %}
 with bounds (first_date, last_date) as ({{ bounds }}),
 starts as (
 {% if table %}
     select {% for unit in units %}{{ unit }}_start::date as {{ unit }}_start, {% endfor %}date::date as date from {{ table }}
 {% else %}
-    select {{ week_of("date") }} as week_start,
-{% for unit in units if unit != "week" %}
-{% if grain == "week" %}
-{# A week belongs to the month, quarter and year of its fourth day. #}
-           {{ week_of("(" ~ start_of(unit, "(" ~ week_of("date") ~ " + 3)") ~ " + 3)") }} as {{ unit }}_start,
-{% else %}
-           {{ start_of(unit, "date") }} as {{ unit }}_start,
-{% endif %}
-{% endfor %}
+    select {% for unit in units %}{{ starts[loop.index0] }} as {{ unit }}_start,
+           {% endfor %}
            date
     from bounds, generate_series(-400, last_date - first_date + 400) as days (day), lateral (select first_date + day as date) as dated
 {% endif %}

@@ -118,20 +118,7 @@ layer_0 as (
     from series
     cross join calendar
     left join numbered on numbered.series = series.series and numbered.date = calendar.date
-{% for layer in layers %}
-),
-
-layer_{{ loop.index }} as (
-    select {{ (["*"] + layer.columns)|join(",\n           ") }}
-    from layer_{{ loop.index0 }}
-{% if layer.of_parent %}
-    left join (select address as parent_address, day, {{ layer.of_parent|join(", ") }}
-               from layer_{{ loop.index0 }}) as parents using (parent_address, day)
-{% endif %}
-{% if layer.is_fenced %}
-    offset 0  -- works each value out once, however often it is used
-{% endif %}
-{% endfor %}
+{% include "sql/layers.sql" %}
 ),
 
 cells as (
@@ -157,6 +144,8 @@ cross join lateral (values
 {% endfor %}
 ) as key (metric_key, metric_value, cube_level)
 where metric_value <> 0 or metric_value = 0 and has_facts
+{% elif is_cells %}
+select * from cells join (select distinct series, grouping_set{{ members }} from numbered) as series using (series)
 {% else %}
 select case when day = (select min(day) from calendar where is_last) then dim_key_grouping end, has_facts{% for key in keys %}, k{{ loop.index }}{% endfor %}
 

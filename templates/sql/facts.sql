@@ -7,7 +7,7 @@ union all
 {% endif %}
 {% if stream.balance %}
 {# A level is added on its date, and taken away again when its entity next reports. #}
-select {{ "greatest(date, date '" ~ start ~ "')" if start else "date" }} as date, {{ loop.index0 }} as stream{{ members }},
+select {{ "greatest(date, date '" ~ start ~ "')" if start else "date" }} as date, {{ stream.number }} as stream{{ members }},
 {% for part in stream.parts %}
        {{ part }} as p{{ loop.index }},
 {% endfor %}
@@ -21,7 +21,7 @@ from (select *, first_value(since) over (partition by entity order by since grou
 where date is not null
 group by {{ range(1, stream.members|length + 3)|join(", ") }}
 {% else %}
-select {{ stream.day }} as date, {{ loop.index0 }} as stream,
+select {{ stream.day }} as date, {{ stream.number }} as stream,
 {% for member in stream.members %}
        {{ member }}::text collate "C" as m{{ loop.index }},
 {% endfor %}

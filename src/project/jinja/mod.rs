@@ -81,6 +81,8 @@ pub struct Bindings {
     pub is_incremental: bool,
     /// Those that the run writes to, for its hooks.
     pub schemas: Vec<String>,
+    /// Of the query that an enricher runs in.
+    pub granularity: Option<crate::calendar::Period>,
 }
 
 #[derive(Default)]

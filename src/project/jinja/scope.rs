@@ -185,6 +185,7 @@ impl Object for Scope {
             "this" => rendering.relation(rendering.this.as_ref()?),
             "model" => rendering.model(),
             "schema" => Some(rendering.known()?.relation.schema.as_str().into()),
+            "granularity" => Some(rendering.bindings.granularity?.adjective().into()),
             "schemas" => Some(rendering.bindings.schemas.iter().cloned().collect()),
             _ => match REFUSED.iter().find(|name| **name == key && !rendering.shared.macros.contains(key)) {
                 Some(name) => Some(Value::from_object(Refused { name, rendering: rendering.clone() })),

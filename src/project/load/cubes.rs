@@ -22,7 +22,14 @@ impl Loader<'_> {
         let mut cubes = HashMap::new();
         for index in 0..self.nodes.len() {
             let Some((_, StageCall::First(call))) = calls.get(&self.nodes[index].name) else { continue };
-            let cube = Cube::new(&self.nodes[index], call, &self.nodes, self.registry, self.settings);
+            let cube = Cube::new(
+                &self.nodes[index],
+                call,
+                &self.nodes,
+                self.registry,
+                &self.enrichers,
+                self.settings,
+            );
             if let Some(cube) = self.mistakes.keep(cube) {
                 let parents = &mut self.nodes[index].parents;
                 *parents = parents.iter().chain(&cube.inputs).copied().unique().collect();

@@ -2,6 +2,7 @@
 
 mod cubes;
 mod declare;
+mod enrichers;
 mod gates;
 mod generic;
 mod models;
@@ -17,6 +18,7 @@ use regex::Regex;
 use serde_json::{Map, Value};
 
 use super::config::{Config, KEYS, Layer};
+use super::enricher::Enrichers;
 use super::jinja::{Expander, Jinja};
 use super::schema_file::{Entry, SchemaFile};
 use super::{Dag, Kind, Node, NodeId, Project, Settings};
@@ -49,6 +51,7 @@ impl Project {
             jinja: Jinja::new(settings.clone(), registry.clone(), &templates, &macros)?,
             expander: expander(&settings)?,
             nodes: Vec::new(),
+            enrichers: Enrichers::new(),
             names: HashMap::new(),
             disabled: HashSet::new(),
             layers: HashMap::new(),
@@ -60,15 +63,16 @@ impl Project {
         };
         loader.declare(schema_files)?;
         let stage_calls = loader.render_models()?;
+        loader.read_enrichers()?;
         loader.compile_stages(stage_calls)?;
         loader.check_slices();
         loader.attach_gates()?;
         loader.add_reports()?;
         loader.mistakes.check()?;
-        let Loader { mut jinja, nodes, custom_keys, .. } = loader;
+        let Loader { mut jinja, nodes, enrichers, custom_keys, .. } = loader;
         custom_keys.values().for_each(|unknown| tracing::warn!("{unknown}"));
         jinja.finish_loading();
-        Ok(Self { dag: Dag::new(nodes)?, jinja, settings, templates, registry })
+        Ok(Self { dag: Dag::new(nodes)?, jinja, settings, templates, registry, enrichers })
     }
 }
 
@@ -79,6 +83,7 @@ struct Loader<'a> {
     /// Only a dbt project has Jinja in its YAML.
     expander: Option<Expander>,
     nodes: Vec<Node>,
+    enrichers: Enrichers,
     names: HashMap<String, NodeId>,
     disabled: HashSet<String>,
     /// Each node's settings, weakest first.

@@ -112,9 +112,14 @@ impl Snapshot {
 impl Build {
     /// Reads the stored snapshot back, with the columns of the query that it came from.
     pub fn snapshot_sql(&self) -> String {
+        self.snapshot_sql_of(&(0..self.parts.len()).collect_vec())
+    }
+
+    /// With only the parts at these positions.
+    pub fn snapshot_sql_of(&self, positions: &[usize]) -> String {
         let members: String = (1..=self.dimensions.len()).map(|slot| format!(", m{slot}")).collect();
-        let numbered = || self.parts.iter().zip(1..);
-        let value = |(part, n): (&StoredPart, u32)| match part.sum {
+        let numbered = || positions.iter().map(|&position| (&self.parts[position], position + 1));
+        let value = |(part, n): (&StoredPart, usize)| match part.sum {
             Some(_) => format!(", v{n} * 1e-{}::numeric as p{n}", part.scale),
             None => format!(", v{n} as p{n}"),
         };

@@ -1,0 +1,180 @@
+//! A published cube as the facts of a query.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use jiff::civil::Date;
+
+use crate::calendar::Period;
+use crate::db::literal;
+use crate::diagnostic::{Result, problem};
+use crate::expr::{Accumulation, Node, PartId};
+use crate::metrics::{CubeList, GroupingSet, Part, Rule};
+use crate::plan::Narrowing;
+use crate::project::{Cube, Shape, Stage};
+use crate::store::Build;
+
+/// The cubes to choose from, best first.
+pub struct Published(pub Vec<Candidate>);
+
+#[derive(Clone)]
+pub struct Candidate {
+    pub first_stage: Arc<Stage>,
+    /// Of any stage on it.
+    pub build: Arc<Build>,
+    /// The build is not of the cube as the project now defines it.
+    pub is_outdated: bool,
+}
+
+/// Where a build keeps what a query needs.
+pub struct Stored {
+    pub build: Arc<Build>,
+    source: Arc<Cube>,
+    /// The build's slot for each of the query's slots, and then for each of its filters.
+    slots: Vec<usize>,
+    /// If every part is published as a key: the smallest grouping set that will do, and those keys.
+    keys: Option<(GroupingSet, Vec<String>)>,
+}
+
+impl Published {
+    pub fn find(&self, list: CubeList, grain: Period, parts: &[(PartId, Part)]) -> Result<(Cube, Stored)> {
+        let holds = |candidate: &&Candidate| candidate.check(&list, parts).is_ok();
+        let nearest = |candidate: &&Candidate| candidate.check(&CubeList::default(), parts).is_ok();
+        let best = self.0.iter().find(holds).or_else(|| self.0.iter().find(nearest)).or(self.0.first());
+        let best = best.ok_or_else(|| problem!("no cube is published").help("build one with `cube run`"))?;
+        let (slots, build, source) =
+            (best.check(&list, parts)?, best.build.clone(), best.first_stage.cube.clone());
+        if best.is_outdated {
+            return Err(problem!("`{}` has been edited since `{}` was built", source.name, build.model)
+                .help(format!("run `cube run --select {}+`, or ask the facts", source.name)));
+        }
+        let cube = source.narrowed(list, &slots, grain, parts);
+        let keys = best.keys(&cube, &slots);
+        Ok((cube, Stored { build, source, slots, keys }))
+    }
+}
+
+impl Candidate {
+    fn check(&self, list: &CubeList, parts: &[(PartId, Part)]) -> Result<Vec<usize>> {
+        let (cube, model) = (&self.first_stage.cube, &self.build.model);
+        if let Some((_, part)) = parts.iter().find(|(id, _)| cube.parts.iter().all(|stored| stored.id != *id))
+        {
+            return Err(problem!("the cube `{model}` does not hold `{}`", part.metric)
+                .help(format!("ask the facts, or add it to `metrics` in {}", cube.place)));
+        }
+        let (names, asked) = (cube.list.names(), list.names());
+        let slot = |name: &String| {
+            names.iter().position(|known| known == name).ok_or_else(|| {
+                problem!("the cube `{model}` has no dimension `{name}`")
+                    .help("ask the facts")
+                    .suggest(name, &names)
+            })
+        };
+        asked.iter().chain(list.filters.iter().map(|filter| &filter.name)).map(slot).collect()
+    }
+
+    /// A published sum has a row wherever any of the cube's tables has facts, so the query must read them all.
+    fn keys(&self, cube: &Cube, slots: &[usize]) -> Option<(GroupingSet, Vec<String>)> {
+        let Stage { graph, keys, cube: source, .. } = &*self.first_stage;
+        let set = *self.build.sets.iter().find(|set| slots.iter().all(|&slot| set.keeps(slot)))?;
+        let key = |id: PartId| {
+            let is_part = |node: &Node| match *node {
+                Node::Part(part) | Node::Measure { part, accumulation: Accumulation::Flow, .. } => part == id,
+                _ => false,
+            };
+            keys.iter().find(|key| is_part(&graph[key.node])).map(|key| key.name.clone())
+        };
+        let fits = self.build.granularity == Period::Day
+            && source.tables.len() == cube.tables.len()
+            && source.tables.iter().all(|table| table.is_in(set))
+            && (source.tables.len() == 1 || cube.parts.iter().all(|stored| stored.part.null_value.is_none()));
+        Some((set, cube.parts.iter().map(|stored| key(stored.id).filter(|_| fits)).collect::<Option<_>>()?))
+    }
+}
+
+impl Stored {
+    /// The position among the build's tables of one of the query's.
+    fn table(&self, cube: &Cube, table: usize) -> usize {
+        let own = cube.parts.iter().find(|stored| cube.table(stored.id) == table);
+        self.source.table(own.expect("a table has a part").id)
+    }
+
+    /// Selects the first and the last day of a table.
+    pub fn days_sql(&self, cube: &Cube, table: usize) -> String {
+        let days = self.build.coverage[self.table(cube, table)];
+        format!("select date '{}', date '{}'", days.first, days.last)
+    }
+
+    /// With the columns of any query of facts. Changes of a balance before the first day are dated on it.
+    pub fn facts_sql(&self, cube: &Cube, streams: &[usize], narrowing: &Narrowing) -> String {
+        let (slots, filtered) = self.slots.split_at(cube.list.slots.len());
+        let select = |rows: &str, stream: &str, parts: Vec<String>, first: Option<Date>, also: String| {
+            let members =
+                slots.iter().zip(1..).map(|(slot, own)| format!(", m{} as m{own}", slot + 1)).join("");
+            let parts = parts.iter().zip(1..).map(|(value, own)| format!(", {value} as p{own}")).join("");
+            let conditions = (narrowing.restrictions.iter().zip(filtered))
+                .map(|(restriction, slot)| restriction.sql(&format!("m{}", slot + 1)))
+                .chain(first.map(|first| format!("date >= '{first}'")))
+                .chain(narrowing.last.map(|last| format!("date <= '{last}'")));
+            let date = narrowing
+                .first
+                .filter(|_| first.is_none())
+                .map(|first| format!("greatest(date, '{first}') as "));
+            format!(
+                "select {}date, {stream} as stream{members}{parts}\nfrom ({rows}) as stored\nwhere {}",
+                date.unwrap_or_default(),
+                [also].into_iter().chain(conditions).format(" and ")
+            )
+        };
+        if let Some((set, keys)) = &self.keys {
+            let keys = keys.iter().map(|key| literal(key)).collect_vec();
+            let stream = keys
+                .iter()
+                .zip(&cube.parts)
+                .map(|(key, stored)| format!("when {key} then {}", stored.stream));
+            let parts = keys
+                .iter()
+                .map(|key| format!("case when metric_key = {key} then metric_value end"))
+                .collect();
+            let (stream, is_asked) = (
+                format!("case metric_key {} end", stream.format(" ")),
+                format!("metric_key in ({})", keys.join(", ")),
+            );
+            return select(&self.build.members_sql(*set), &stream, parts, narrowing.first, is_asked);
+        }
+        let stream = |&index: &usize| {
+            let (stream, position) = (cube.streams[index], |id| self.source.position(id));
+            let own = cube
+                .parts
+                .iter()
+                .filter(|stored| stored.stream == index)
+                .map(|stored| position(stored.id))
+                .collect_vec();
+            let table = self.table(cube, stream.table);
+            let with_facts =
+                || self.source.streams.iter().position(|other| other.table == table && other.has_facts);
+            let theirs = own
+                .first()
+                .map(|&part| self.source.parts[part].stream)
+                .or_else(with_facts)
+                .expect("each table has one");
+            let parts = cube.parts.iter().map(|stored| {
+                let data_type = if stored.part.rule == Rule::Distinct { "integer" } else { "numeric" };
+                if stored.stream == index {
+                    format!("p{}", position(stored.id) + 1)
+                } else {
+                    format!("null::{data_type}")
+                }
+            });
+            let first = narrowing.first.filter(|_| stream.shape != Shape::Changes);
+            select(
+                &self.build.snapshot_sql_of(&own),
+                &index.to_string(),
+                parts.collect(),
+                first,
+                format!("stream = {theirs}"),
+            )
+        };
+        streams.iter().map(stream).join("\nunion all\n")
+    }
+}

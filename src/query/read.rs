@@ -1,0 +1,177 @@
+//! From the database's rows to an answer.
+
+use std::collections::HashSet;
+
+use itertools::Itertools;
+use jiff::civil::Date;
+use serde::Deserialize;
+use tokio_postgres::Row;
+use tokio_postgres::types::Json;
+
+use super::subject::Subject;
+use super::{Answer, CubeRead, Dimensions, Metrics, Number, Question, ResultRow, SummaryRow, Trace};
+use crate::calendar::Period;
+use crate::diagnostic::wording::count;
+use crate::diagnostic::{Result, problem};
+use crate::expr::decimal::Decimal;
+use crate::metrics::address::Member;
+use crate::project::{FactTable, Project};
+
+/// In all of a summary's rows together.
+const MAX_MISSING_PERIODS: usize = 1_000_000;
+
+/// What the statement found besides the numbers.
+#[derive(Deserialize)]
+struct About {
+    first_day: Option<Date>,
+    last_day: Option<Date>,
+    last_fact: Option<Date>,
+    /// The range begins, or ends, inside a period.
+    cuts_first: Option<bool>,
+    cuts_last: Option<bool>,
+    /// The last fact is not on its period's last day.
+    ends_early: Option<bool>,
+    undated: i64,
+    /// For each table.
+    facts: Vec<i64>,
+    gaps: Vec<bool>,
+}
+
+pub struct Reading {
+    pub answer: Answer,
+    /// What a group with no facts comes to, if that was asked for.
+    pub blank: Metrics,
+    /// For each of the subject's gaps, whether any fact has it.
+    pub gaps: Vec<bool>,
+}
+
+pub fn read(rows: &[Row], subject: &Subject, question: &Question, project: &Project) -> Result<Reading> {
+    let of_kind = |kind: &'static str| rows.iter().filter(move |row| row.get::<_, &str>("kind") == kind);
+    let last = of_kind("about").next().expect("the statement has such a row");
+    let (Json(about), periods): (Json<About>, Vec<Date>) = (last.try_get("about")?, last.try_get("periods")?);
+    let dimensions = |row: &Row| -> Dimensions {
+        question.dimensions.iter().cloned().zip(row.get::<_, Vec<Member>>("members")).collect()
+    };
+    let metrics = |row: &Row| -> Result<Metrics> {
+        let values: Vec<Option<Decimal>> = row.try_get("metrics").map_err(|_| {
+            problem!("a value of the answer is NaN or infinite")
+                .help("correct the facts, or turn such values into NULL")
+        })?;
+        Ok(subject
+            .names
+            .iter()
+            .cloned()
+            .zip(values.into_iter().map(|value| value.map(|value| Number(value.into_big()))))
+            .collect())
+    };
+    let result = |row: &Row| -> Result<_> {
+        Ok(ResultRow { period: row.try_get("period")?, dimensions: dimensions(row), metrics: metrics(row)? })
+    };
+    let mut trace = describe(subject, &about, question, project)?;
+    let (share, mut truncated) = ((MAX_MISSING_PERIODS / of_kind("summary").count().max(1)).max(1), false);
+    let summary = of_kind("summary").map(|row| -> Result<_> {
+        let present: HashSet<Date> =
+            row.try_get::<_, Option<Vec<_>>>("periods")?.into_iter().flatten().collect();
+        let mut missing = periods.iter().filter(|period| !present.contains(period)).copied();
+        let missing_periods = missing.by_ref().take(share).collect();
+        truncated |= missing.next().is_some();
+        Ok(SummaryRow { dimensions: dimensions(row), metrics: metrics(row)?, missing_periods })
+    });
+    let summary = summary.try_collect()?;
+    if truncated {
+        trace.warnings.push(format!("`missing_periods` is cut to the first {share} of each group"));
+    }
+    let answer = Answer {
+        granularity: subject.cube.calendar.grain,
+        date_range_start: about.first_day,
+        date_range_end: about.last_day,
+        results: of_kind("result").map(result).try_collect()?,
+        summary,
+        error_rows: Vec::new(),
+        truncated,
+        trace,
+    };
+    let blank = of_kind("blank").next().map(metrics).transpose()?.unwrap_or_default();
+    Ok(Reading { answer, blank, gaps: about.gaps })
+}
+
+fn describe(subject: &Subject, about: &About, question: &Question, project: &Project) -> Result<Trace> {
+    let (cube, mut trace) = (&subject.cube, Trace::default());
+    let subjects = subject.with_given();
+    let tables = || subjects.iter().flat_map(|subject| &subject.cube.tables);
+    if let Some(stored) = &subject.stored {
+        let build = &stored.build;
+        trace.cube = Some(CubeRead { model: build.model.clone(), build: build.id, built_at: build.built_at });
+        trace.tables_queried.push(build.model.clone());
+        trace.rows_scanned.insert(build.model.clone(), about.facts.iter().sum());
+    } else {
+        trace.tables_queried = tables()
+            .flat_map(|table| &table.inputs)
+            .unique()
+            .map(|&id| project.dag[id].relation.plain())
+            .collect();
+        trace.rows_scanned =
+            cube.tables.iter().map(FactTable::name).zip(about.facts.iter().copied()).collect();
+        trace.enrichers =
+            tables().flat_map(FactTable::passes).map(|pass| pass.enricher.name.clone()).unique().collect();
+    }
+    trace.enrichers.extend(
+        subjects.iter().flat_map(|subject| &subject.added).map(|added| added.enricher.name.clone()).unique(),
+    );
+    for key in project.registry.with_refs(&subject.names) {
+        let described = project.registry.describe(&key)?;
+        let definition = &described.metric.definition;
+        if key == described.metric.key {
+            trace.aggregation_rules.insert(key.clone(), definition.rule.to_owned());
+        }
+        if key != described.metric.key || definition.formula.is_some() {
+            trace.formulas_applied.extend(described.formula.map(|formula| (key, formula)));
+        }
+    }
+    trace.warnings = warnings(subject, about, question);
+    Ok(trace)
+}
+
+fn warnings(subject: &Subject, about: &About, question: &Question) -> Vec<String> {
+    let (cube, mut warnings) = (&subject.cube, Vec::new());
+    let period = cube.calendar.grain.name();
+    if about.last_fact.is_none() {
+        warnings.push("no fact passes the filters in this range of dates".to_owned());
+    }
+    if about.undated > 0 {
+        warnings.push(format!("left out {} with no date", count(about.undated, "fact")));
+    }
+    if let Some(from) = question.from.filter(|_| about.cuts_first == Some(true)) {
+        warnings.push(format!(
+            "the first {period} is partial: the range begins on {from}, and comparisons with other periods have no value in it"
+        ));
+    }
+    let has_daily_facts = cube.tables.iter().any(|table| table.granularity == Period::Day);
+    match (about.last_fact, question.to) {
+        (Some(last), to) if about.ends_early == Some(true) && has_daily_facts && to != Some(last) => {
+            warnings.push(format!("the {period} of the last fact may be partial: that fact is of {last}"));
+        }
+        (_, Some(to)) if about.cuts_last == Some(true) => {
+            warnings.push(format!("the last {period} is partial: the range ends on {to}"));
+        }
+        _ => {}
+    }
+    if let Some(build) = subject.stored.as_ref().map(|stored| &stored.build) {
+        if question.from.into_iter().chain(question.to).any(|date| !build.range.contains(date)) {
+            warnings.push(format!("the cube covers only {}", build.range));
+        }
+        if !build.filters.is_empty() {
+            // The filters name members, which may be outside the scope.
+            let which = if question.scope.is_empty() {
+                build.filters.join(" and ")
+            } else {
+                "its own filters hold".to_owned()
+            };
+            warnings.push(format!("the cube has only the facts in which {which}"));
+        }
+        if cube.parts.iter().any(|stored| stored.part.is_required) {
+            warnings.push("a cube does not keep `error_rows`; ask the facts for them".to_owned());
+        }
+    }
+    warnings
+}

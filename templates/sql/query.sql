@@ -1,0 +1,140 @@
+{# A query: the facts by period and members, rolled up over the range too, then one layer per level of formulas. #}
+{# A row with no period is a group's summary. #}
+{% set members %}{% for slot in range(slots) %}, m{{ slot + 1 }}{% endfor %}{% endset %}
+{% set address %}array[{{ members[2:] }}]::text[]{% endset %}
+with
+{% for table in tables %}
+days{{ loop.index }} (first_day, last_day) as materialized ({{ table.days }}),
+{% endfor %}
+
+grouped as materialized (
+    select case when date >= '0001-01-01' then {{ period }} end as period, stream{{ members }}
+           {%- for part in parts if part.is_id %}, {{ part.column }}{% endfor %},
+{% for part in parts if not part.is_id %}
+           {{ part.roll_up }} as {{ part.column }},
+{% endfor %}
+           min(date) as first_day, max(date) as last_day, count(*) as facts
+    from (
+{{ facts|trim }}
+    ) as facts
+    group by 1, stream{{ members }}{% for part in parts if part.is_id %}, {{ part.column }}{% endfor %}
+
+),
+
+{% if dense %}
+-- Keys that look across time are worked out day by day, from as far back as they need.
+dense as (
+    select grouping_set{{ members }}, date as period
+           {%- for value in timed %}, {{ value.cut }} as {{ value.column }}{% endfor %}
+
+    from (
+{{ dense|trim }}
+    ) as cells
+{% if first_period %}
+    where date >= {{ first_period }}
+{% endif %}
+),
+
+{% endif %}
+rolled_up as (
+    select {{ grouping_set }} as grouping_set{{ members }}, period,
+{% for part in parts %}
+           {{ part.roll_up }} as {{ part.column }},
+{% endfor %}
+{% for value in timed %}
+           null::numeric as {{ value.column }},
+{% endfor %}
+           {% for table in tables %}bool_or(stream = {{ table.stream }}) as has{{ loop.index }}{{ "" if loop.last else ", " }}{% endfor %}
+
+    from grouped
+    where period is not null
+    group by grouping sets ({% for set in sets %}({{ (set + ["period"])|join(", ") }}), ({{ set|join(", ") }}){{ "" if loop.last else ", " }}{% endfor %})
+{% if dense %}
+    union all
+    select grouping_set{{ members }}, period{{ ", null" * parts|length }}
+           {%- for value in timed %}, {{ value.roll_up }}{% endfor %}{{ ", null" * tables|length }}
+    from dense
+    group by grouping_set{{ members }}, grouping sets ((period), ())
+{% endif %}
+{% if has_blank %}
+    union all  -- what a group with no facts comes to
+    select -1{{ ", null" * (slots + 1 + parts|length + timed|length + tables|length) }}
+{% endif %}
+),
+
+layer_0 as (
+    select grouping_set{{ members }}, period, coalesce(period, 'infinity') as day,
+{% if has_parents %}
+           ({{ address }})[:{{ kept }}] as address, ({{ address }})[:{{ kept }} - 1] as parent_address,
+{% endif %}
+{% for part in parts %}
+           {{ "max(%s)"|format(part.column) if part.may_be_undefined else "coalesce(max(%s), 0)"|format(part.column) }} as {{ part.column }},
+{% endfor %}
+{% for value in timed %}
+           max({{ value.column }}) as {{ value.column }},
+{% endfor %}
+{% for table in tables %}
+           (bool_or(has{{ loop.index }}) or (select {{ overlaps }} from days{{ loop.index }})
+            and (period is null or period between (select {{ period_of_first_day }} from days{{ loop.index }}) and (select last_day from days{{ loop.index }}))
+           ) is true as covered{{ loop.index }},
+{% endfor %}
+           bool_or({% for table in tables %}has{{ loop.index }}{{ "" if loop.last else " or " }}{% endfor %}) is true as has_facts
+    from rolled_up
+    group by grouping_set{{ members }}, period
+{% include "sql/layers.sql" %}
+),
+
+{% for added in enrichers %}
+given{{ loop.index }} as materialized (
+{{ added.given|trim }}
+),
+
+added{{ loop.index }} as (
+{% for run in added.runs %}
+{% if not loop.first %}
+    union all
+{% endif %}
+    select cube_key{% for key in added.keys %}, round({{ added.alias }}.{{ key.name|identifier }}::numeric, {{ scale }}) as {{ key.column }}{% endfor %}
+
+    from (
+{{ run|trim }}
+    ) as {{ added.alias }}
+{% endfor %}
+),
+
+{% endfor %}
+answer as (
+    select grouping_set, period{{ members }},
+{% for key in keys %}
+           {{ key.value }} as k{{ loop.index }},  -- {{ key.name }}
+{% endfor %}
+           case when period is null then array_agg(period) filter (where has_facts and period is not null) over own end as periods,
+           case when period is not null then {{ is_row }}
+                else grouping_set < 0 or {{ "true" if slots == 0 else "bool_or(period is not null and (%s)) over own"|format(is_row) }} end as is_row
+    from layer_{{ layers|length }}
+{% for added in enrichers %}
+    left join added{{ loop.index }} on added{{ loop.index }}.cube_key = array[period::text{{ members }}] and grouping_set = 0
+{% endfor %}
+    where grouping_set <= 0
+    window own as (partition by grouping_set{{ members }})
+)
+
+{% if not output %}
+select array[period::text{{ members }}] as cube_key, * from answer where is_row
+{% else %}
+{% for kind, condition in output.kinds %}
+(select '{{ kind }}' as kind, period, {{ address }} as members, array[{% for key in keys %}k{{ loop.index }}{{ "" if loop.last else ", " }}{% endfor %}] as metrics, periods, null::jsonb as about
+ from answer where is_row and {{ condition }}
+ order by {{ output.order }}period{{ members }} limit {{ output.limit }})
+union all
+{% endfor %}
+select 'about', null, null, null,
+       array(select distinct {{ period }} from generate_series(0, least(last_day - first_day, {{ output.max_days }})) as days (day), lateral (select first_day + day as date) as dated order by 1),
+       to_jsonb(about) || jsonb_build_object('cuts_first', first_day <> {{ period_of_first_day }}, 'cuts_last', {{ output.cuts_last }}, 'ends_early', {{ output.ends_early }})
+from (select {{ output.first_day }} as first_day, {{ output.last_day }} as last_day,
+             max(last_day) filter (where period is not null) as last_fact,
+             coalesce(sum(facts) filter (where period is null and stream in ({{ tables|map(attribute="stream")|join(", ") }})), 0) as undated,
+             array[{% for table in tables %}coalesce(sum(facts) filter (where period is not null and stream = {{ table.stream }}), 0){{ "" if loop.last else ", " }}{% endfor %}] as facts,
+             array[{% for column in output.gaps %}coalesce(sum({{ column }}) filter (where period is not null), 0) > 0{{ "" if loop.last else ", " }}{% endfor %}]::boolean[] as gaps
+      from grouped) as about
+{% endif %}
