@@ -4,6 +4,7 @@ use clap::Args;
 use itertools::Itertools;
 use serde_json::json;
 
+use super::ask::listing;
 use super::{Global, ListFormat, print};
 use crate::diagnostic::{Mistakes, Result};
 use crate::metrics::{Resolver, Suffix};
@@ -49,11 +50,8 @@ impl Metrics {
             print(grid(&["key", "meaning", "formula", "built by"], &rows));
             return Ok(());
         }
-        let dimensions = registry.dimensions.iter().map(|(key, entry)| {
-            let spec = &entry.spec;
-            json!({ "key": key, "display_name": spec.display_name, "description": spec.description, "category": spec.category })
-        });
-        print(format_args!("{:#}", json!({ "metrics": entries, "dimensions": dimensions.collect_vec() })));
+        let dimensions = listing::dimensions(&project).dimensions;
+        print(format_args!("{:#}", json!({ "metrics": entries, "dimensions": dimensions })));
         Ok(())
     }
 

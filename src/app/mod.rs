@@ -1,22 +1,28 @@
 //! The command line: thin shells around the other modules.
 
+mod access;
+mod ask;
 mod database;
 mod init;
 mod inspect;
 mod log;
+mod mcp;
 mod metrics;
 mod on_failure;
 mod plan;
+mod query;
 mod report;
 mod run;
 mod serve;
 mod session;
 mod status;
+mod token;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::diagnostic::{Context, Diagnostic, Mistakes, SourceFile, yaml};
 use crate::project::{Overrides, Project, Selection, Settings};
@@ -59,8 +65,17 @@ enum Command {
     Compile(Selectors),
     /// List the project's nodes in the order in which they are built
     Ls(inspect::List),
-    /// Serve the reports, an explorer and the last runs to a browser
+    /// Ask for metrics by any dimensions, granularity and range of days
+    Query(query::Query),
+    /// Compare metrics over two ranges of days
+    Compare(query::Compare),
+    /// Serve the reports, an explorer, the last runs and the query API
     Serve(serve::Serve),
+    /// Answer an assistant's questions, as an MCP server on stdin and stdout
+    Mcp(mcp::Mcp),
+    /// Manage who may use `cube serve`, and what they see
+    #[command(subcommand)]
+    Token(token::TokenCommand),
     /// List keys, with what they mean and their formulas
     Metrics(metrics::Metrics),
     /// Write a working project for a CSV file, a table or a dbt project's relations
@@ -140,6 +155,18 @@ fn print(text: impl std::fmt::Display) {
     _ = writeln!(anstream::stdout(), "{text}");
 }
 
+/// Watches from now on for the signals that stop a server.
+fn stop_signal() -> Result<impl Future<Output = ()>, Diagnostic> {
+    let watch = |kind| signal(kind).context("cannot watch for signals");
+    let (mut interrupt, mut terminate) = (watch(SignalKind::interrupt())?, watch(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
 pub fn main() -> ExitCode {
     let Cli { command, global } =
         Cli::try_parse().unwrap_or_else(|error| session::without_secrets(error).exit());
@@ -176,7 +203,11 @@ async fn dispatch(command: Command, global: &Global) -> Result<(), Stop> {
         Command::Plan(plan) => plan.execute(global).await,
         Command::Compile(selectors) => inspect::compile(&selectors, global),
         Command::Ls(list) => list.execute(global),
+        Command::Query(query) => query.execute(global).await,
+        Command::Compare(compare) => compare.execute(global).await,
         Command::Serve(serve) => serve.execute(global).await,
+        Command::Mcp(mcp) => mcp.execute(global).await,
+        Command::Token(token) => token.execute(global),
         Command::Metrics(metrics) => metrics.execute(global),
         Command::Init(init) => init.execute(global).await,
         Command::Sql(sql) => sql.execute(global).await,

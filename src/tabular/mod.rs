@@ -8,4 +8,4 @@ mod write;
 pub use dbt::DbtType;
 pub use infer::{ColumnType, infer_types, parse_flag};
 pub use read::Table;
-pub use write::{csv_cell, csv_text, grid};
+pub use write::{csv_cell, csv_text, grid, grid_aligned};

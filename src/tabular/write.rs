@@ -12,14 +12,25 @@ pub type Cell = Option<String>;
 
 /// Columns aligned for reading, numbers to the right.
 pub fn grid(header: &[impl AsRef<str>], rows: &[Vec<Cell>]) -> String {
+    grid_aligned(header, rows, |column| {
+        let mut cells = rows.iter().filter_map(|row| row[column].as_deref());
+        cells.all(|cell| ColumnType::of(&cell.replace(',', "")).is_number())
+    })
+}
+
+/// A grid whose caller knows which columns hold numbers, whatever their format.
+pub fn grid_aligned(
+    header: &[impl AsRef<str>],
+    rows: &[Vec<Cell>],
+    is_number: impl Fn(usize) -> bool,
+) -> String {
     let mut table = comfy_table::Table::new();
     table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Disabled);
     table.set_header(header.iter().map(AsRef::as_ref));
     table.add_rows(rows.iter().map(|row| row.iter().map(|cell| printable(cell.as_deref().unwrap_or("")))));
     for (index, column) in table.column_iter_mut().enumerate() {
         column.set_padding((0, 2));
-        let mut cells = rows.iter().filter_map(|row| row[index].as_deref());
-        if cells.all(|cell| ColumnType::of(&cell.replace(',', "")).is_number()) {
+        if is_number(index) {
             column.set_cell_alignment(CellAlignment::Right);
         }
     }

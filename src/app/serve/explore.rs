@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Refusal, Site};
 use crate::calendar::Period;
-use crate::diagnostic::{Context, Mistakes, Result, SourceFile, problem};
+use crate::diagnostic::{Mistakes, Result, SourceFile, problem};
 use crate::metrics::address::{Pattern, Slot, dim_key, label};
 use crate::project::report::Variance;
 use crate::project::{Node, Project};
@@ -43,11 +43,7 @@ fn as_yaml(payload: &Value) -> String {
 
 impl Site {
     pub(super) async fn explore(&self, view: View) -> Result<String, Refusal> {
-        // The project may have been edited and rebuilt since the server started.
-        let global = self.global.clone();
-        let project =
-            tokio::task::spawn_blocking(move || global.project()).await.context("cannot load the project")?;
-        let project = project.map_err(|mistakes| Refusal(StatusCode::INTERNAL_SERVER_ERROR, mistakes))?;
+        let project = self.holder.desk().await?.project.clone();
         let state = self.store.state().await?;
         let is_cube = |node: &&Node| node.stage().is_some() && state.published.contains_key(&node.name);
         let cubes = project.dag.iter().map(|(_, node)| node).filter(is_cube).collect_vec();

@@ -1,26 +1,30 @@
-//! `cube serve`: the catalog of reports, the runs and the explorer. It only reads.
+//! `cube serve`: the catalog of reports, the runs, the explorer and the API. It only reads.
 
+mod api;
 mod explore;
+mod guard;
+mod openapi;
 mod runs;
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{Path, Request, State};
-use axum::http::uri::Authority;
-use axum::http::{HeaderValue, StatusCode, header};
-use axum::middleware::{self, Next};
+use axum::extract::{Path, State};
+use axum::http::{StatusCode, Uri};
+use axum::middleware;
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
+use axum::serve::ListenerExt;
 use clap::Args;
 use itertools::Itertools;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 
-use super::{Global, print};
+use super::access::{self, Doorkeeper, Tokens};
+use super::ask::Holder;
+use super::{Global, print, stop_signal};
 use crate::diagnostic::{Context, Diagnostic, Mistakes, Result, problem};
 use crate::project::Settings;
 use crate::report::catalog;
@@ -31,12 +35,9 @@ use crate::templates::Templates;
 /// How many pages of each report the catalog lists.
 const PAGES_LISTED: u32 = 60;
 
-/// No page has a script, so none that a member's name might smuggle in could run.
-const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; frame-ancestors 'self'";
-
 #[derive(Args)]
 pub struct Serve {
-    /// The address to listen on
+    /// The address to listen on; any but loopback needs a token from `cube token add`
     #[arg(long, default_value_t = Ipv4Addr::LOCALHOST.into())]
     host: IpAddr,
     /// The port; 0 takes a free one
@@ -45,8 +46,9 @@ pub struct Serve {
 }
 
 struct Site {
-    global: Global,
-    settings: Settings,
+    holder: Holder,
+    doorkeeper: Doorkeeper,
+    settings: Arc<Settings>,
     templates: Templates,
     store: Store,
     is_loopback: bool,
@@ -63,19 +65,18 @@ impl From<Diagnostic> for Refusal {
 
 impl Serve {
     pub async fn execute(self, global: &Global) -> Result<(), Stop> {
-        let settings = global.settings()?;
+        let settings = Arc::new(global.settings()?);
         let templates = Templates::of_project(&settings.root).map_err(Mistakes::from)?;
+        let is_loopback = self.host.is_loopback();
+        let doorkeeper = self.doorkeeper(&settings).map_err(Mistakes::from)?;
         let listener = TcpListener::bind((self.host, self.port)).await.map_err(|error| {
             problem!("cannot listen on {}:{}: {error}", self.host, self.port).help("choose another --port")
         })?;
         let session = global.open(&settings).await?;
         session.announce(&settings);
-        let is_loopback = self.host.is_loopback();
-        if !is_loopback {
-            tracing::warn!("anyone who can reach {} can read every report and cube", self.host);
-        }
         let site = Arc::new(Site {
-            global: global.clone(),
+            holder: Holder::new(global, settings.clone(), session.store.clone()),
+            doorkeeper,
             settings,
             templates,
             store: session.store.clone(),
@@ -90,17 +91,42 @@ impl Serve {
                 "/explore",
                 get(async |site: Shared, axum::extract::Query(view)| site.answer(site.explore(view).await)),
             )
-            .fallback(async |site: Shared| site.answer(Err(not_found("page"))))
-            .layer(middleware::from_fn_with_state(site.clone(), guard))
+            .merge(api::routes())
+            .fallback(async |site: Shared, uri: Uri| match api::is_under(uri.path()) {
+                true => api::no_such_route().into_response(),
+                false => site.answer(Err(not_found("page"))),
+            })
+            .layer(middleware::from_fn_with_state(site.clone(), guard::guard))
             .with_state(site);
-        let mut terminate = signal(SignalKind::terminate()).context("cannot watch for signals")?;
+        let stopped = stop_signal()?;
         print(format_args!("http://{}", listener.local_addr().context("cannot listen")?));
+        // Otherwise the end of an answer can wait 40 ms for the client to acknowledge its start.
+        let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
         tokio::select! {
             served = axum::serve(listener, routes) => served.context("cannot serve")?,
-            _ = tokio::signal::ctrl_c() => {}
-            _ = terminate.recv() => {}
+            () = stopped => {}
         }
         Ok(())
+    }
+
+    fn doorkeeper(&self, settings: &Settings) -> Result<Doorkeeper> {
+        let file = Tokens::read(&settings.root)?;
+        let has_tokens = file.as_ref().is_some_and(|file| !file.tokens.is_empty());
+        match (self.host.is_loopback(), has_tokens) {
+            (false, false) => {
+                return Err(problem!(
+                    "without tokens, anyone who can reach {} could read everything",
+                    self.host
+                )
+                .help("make one with `cube token add NAME`"));
+            }
+            (false, true) => {
+                tracing::warn!("tokens and answers travel unencrypted; put a TLS proxy in front")
+            }
+            (true, false) if file.is_some() => tracing::warn!("{}", access::NOBODY),
+            (true, _) => {}
+        }
+        Ok(Doorkeeper::new(&settings.root, file.is_some()))
     }
 }
 
@@ -108,22 +134,6 @@ type Shared = State<Arc<Site>>;
 
 fn not_found(what: &str) -> Refusal {
     Refusal(StatusCode::NOT_FOUND, problem!("there is no such {what}").into())
-}
-
-/// A site on the web can point its own name at 127.0.0.1, and would then read these pages as its own.
-async fn guard(site: Shared, request: Request, next: Next) -> Response {
-    let host = request.headers().get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
-    let is_local = |name: &str| {
-        name == "localhost"
-            || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
-    };
-    if site.is_loopback && !host.is_some_and(|host| is_local(host.host())) {
-        return (StatusCode::FORBIDDEN, "Open this server as localhost.\n").into_response();
-    }
-    let mut response = next.run(request).await;
-    response.headers_mut().insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY));
-    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    response
 }
 
 impl Site {
