@@ -13,6 +13,7 @@ mod gates;
 mod harness;
 mod incremental;
 mod init;
+mod interfaces;
 mod metrics;
 mod mistakes;
 mod neighbours;

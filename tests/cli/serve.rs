@@ -6,7 +6,7 @@ mod browser;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
-use crate::harness::Project;
+use crate::harness::{Project, eventually};
 
 const FACTS: &str = "day,product,region,amount
 2024-01-01,Desk,East,10
@@ -16,9 +16,9 @@ const FACTS: &str = "day,product,region,amount
 ";
 
 /// A program that prints where it listens, and is killed when this is dropped.
-struct Listening {
+pub struct Listening {
     child: Child,
-    url: String,
+    pub url: String,
 }
 
 impl Listening {
@@ -30,7 +30,7 @@ impl Listening {
         Self { child, url: url.expect("it listens") }
     }
 
-    fn site(project: &Project) -> Self {
+    pub fn site(project: &Project) -> Self {
         project.url();
         Self::start(&mut project.command("serve --port 0"), |line| Some(line.to_owned()))
     }
@@ -47,7 +47,7 @@ impl Drop for Listening {
     }
 }
 
-fn agent() -> ureq::Agent {
+pub fn agent() -> ureq::Agent {
     ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into()
 }
 
@@ -65,6 +65,7 @@ fn the_site_explains_what_it_cannot_show() {
 
     project.edit("dim_cube_config.csv", "region,true,false", "region,true,true");
     project.ok("run");
+    eventually(|| site.get("/explore", "localhost").0 == 200);
     shows("/explore", 200, "Desk &#x2f; East");
     shows("/explore?key=amount_WoW", 400, "did you mean `amount_wow`?");
     shows("/explore?at=Desk", 400, "this address has 1 slot");
