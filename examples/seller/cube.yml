@@ -1,0 +1,2 @@
+name: seller
+database: embedded

@@ -1,0 +1,3 @@
+models:
+  - name: seller_daily
+    gates: [totals]
