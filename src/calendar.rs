@@ -12,7 +12,9 @@ use crate::diagnostic::{Diagnostic, Result, problem, wording};
 /// The longest step or span, and the longest range of a cube.
 pub const MAX_DAYS: u32 = 200 * 366;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Period {
     #[serde(alias = "daily")]

@@ -41,7 +41,11 @@ impl Desk {
     }
 
     /// The question's own range, which must have both ends, against `previous`.
-    pub async fn compare(self: &Arc<Self>, _question: Question, _previous: DateRange) -> Result<Comparison, Refusal> {
+    pub async fn compare(
+        self: &Arc<Self>,
+        _question: Question,
+        _previous: DateRange,
+    ) -> Result<Comparison, Refusal> {
         Err(Refusal::Fault(problem!("")))
     }
 

@@ -20,6 +20,7 @@ mod numbers;
 mod operating;
 mod project;
 mod publishing;
+mod queries;
 mod recovery;
 mod reference;
 mod reports;
