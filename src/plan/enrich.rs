@@ -9,7 +9,7 @@ use crate::calendar::{Period, add_days};
 use crate::db::{identifier, literal, raise};
 use crate::diagnostic::Result;
 use crate::metrics::Rule;
-use crate::project::{CalendarRules, Enricher, FactTable, Pass, PassShape};
+use crate::project::{CalendarRules, Carried, Enricher, FactTable, Pass, PassShape};
 use crate::templates::Templates;
 
 /// The facts that will be kept. An enricher is spared the others only where it has promised not to look at them.
@@ -162,18 +162,22 @@ impl Enrichment<'_> {
             enricher.has_date.then(|| ("cube_date".to_owned(), "date".to_owned())),
             enricher.has_period.then(|| (period_sql(self.calendar, grain, "cube_date"), "period".to_owned())),
         ];
+        let own_columns = enricher.columns.iter().chain(&pass.carried.columns).unique().collect_vec();
+        let carried = parts
+            .iter()
+            .zip(1..)
+            .filter(|((id, _), _)| pass.carried.parts.iter().any(|(other, _)| other == id));
         let columns = (times.into_iter().flatten())
             .chain(
                 (0..pass.dimensions.len())
                     .map(|position| (format!("m{}", position + 1), pass.column(position))),
             )
-            .chain(
-                enricher.columns.iter().zip(1..).map(|(name, number)| (format!("c{number}"), name.clone())),
-            )
+            .chain(own_columns.iter().zip(1..).map(|(&name, number)| (format!("c{number}"), name.clone())))
+            .chain(carried.map(|((id, _), number)| (format!("p{number}"), Carried::column(*id))))
             .chain(pass.metrics.iter().map(|&id| printer.numeric(id)).zip(enricher.metrics.clone()));
         let context = json!({
             "sources": sources.collect::<Result<Vec<_>>>()?,
-            "own_columns": enricher.columns,
+            "own_columns": own_columns,
             "is_grouped": is_grouped,
             "values": values.collect_vec(),
             "layers": printer.layers(),

@@ -28,6 +28,8 @@ pub struct Fetch {
     pub stream: usize,
     pub source: String,
     pub conditions: Vec<String>,
+    /// Conditions that must not hide a fact from a balance: it ends the level before it, whatever its members.
+    pub restrictions: Vec<String>,
     /// Whether it may be grouped by day and members.
     pub is_grouped: bool,
 }
@@ -76,6 +78,7 @@ impl<'a> FactsQuery<'a> {
                 stream: index,
                 source: self.sources[stream.table].clone(),
                 conditions: self.conditions(&self.cube.tables[stream.table], start),
+                restrictions: Vec::new(),
                 is_grouped: !self.ungrouped.contains(&stream.table),
             }
         });
@@ -98,7 +101,7 @@ pub fn facts_sql(
 
 impl Fetch {
     fn describe(self, cube: &Cube) -> Value {
-        let Self { stream: index, source, mut conditions, is_grouped } = self;
+        let Self { stream: index, source, mut conditions, restrictions, is_grouped } = self;
         let stream = &cube.streams[index];
         let (table, is_grouped) =
             (&cube.tables[stream.table], is_grouped && stream.shape == Shape::Aggregates);
@@ -114,7 +117,10 @@ impl Fetch {
             .iter()
             .find(|stored| stored.stream == index && stream.shape == Shape::Changes)
             .map(|stored| &stored.part);
-        conditions.extend(balance.map(|part| format!("{} is not null", value_sql(part))));
+        let kept = Some(restrictions.join(" and ")).filter(|kept| !kept.is_empty());
+        conditions
+            .extend(balance.map_or(kept.clone(), |part| Some(format!("{} is not null", value_sql(part)))));
+        let only_kept = kept.as_ref().map(|kept| format!(" filter (where {kept})")).unwrap_or_default();
         let entity = |part: &Part| {
             format!(
                 "array[{}]::text[]",
@@ -129,7 +135,7 @@ impl Fetch {
             "parts": parts.collect_vec(),
             "is_grouped": is_grouped,
             "conditions": conditions,
-            "balance": balance.map(|part| json!({ "entity": entity(part), "level": format!("coalesce({}, 0)", aggregate_sql(part)) })),
+            "balance": balance.map(|part| json!({ "entity": entity(part), "kept": kept, "level": format!("coalesce({}{only_kept}, 0)", aggregate_sql(part)) })),
         })
     }
 }

@@ -4,7 +4,8 @@ use itertools::Itertools;
 use jiff::civil::Date;
 
 use super::enricher::Enrichers;
-use super::facts::{Finder, Wanted, find_table, is_called};
+use super::facts::Wanted;
+use super::finder::{Finder, find_table, is_called};
 use super::jinja::CubeCall;
 use super::{FactTable, Node, NodeId, Project, Settings};
 use crate::calendar::{Period, Weekday};
@@ -116,7 +117,7 @@ impl Cube {
         let mut finder = Finder { nodes, registry, enrichers, named: Some(named), dates, open: Vec::new() };
         for id in resolver.graph.parts(roots) {
             let part = registry.part(id);
-            let table = cube.table_of(part, &mut finder).and_then(|table| cube.check_grain(table));
+            let table = cube.table_of(part, &mut finder).and_then(|table| cube.check_grain(part, table));
             if let Some(table) = mistakes.keep(table) {
                 cube.add(id, part, table);
             }
@@ -235,7 +236,7 @@ impl Cube {
         Ok(table)
     }
 
-    fn check_grain(&self, table: FactTable) -> Result<FactTable> {
+    fn check_grain(&self, part: &Part, table: FactTable) -> Result<FactTable> {
         let (own, grain) = (table.granularity.adjective(), self.calendar.grain);
         if let Some(place) = table.declared.as_ref().filter(|_| table.granularity > grain) {
             let (facts, name, grain) = (&table.relation.name, &self.name, grain.adjective());
@@ -251,8 +252,8 @@ impl Cube {
             )
             .at(&pass.enricher.place)
             .help(format!(
-                "leave what it computes out of {}, and ask for that with `cube query`",
-                self.place
+                "leave `{}` out of {}, and ask for it with `cube query`",
+                part.metric, self.place
             ))),
             None => Ok(table),
         }

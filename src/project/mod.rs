@@ -6,6 +6,7 @@ mod dag;
 mod dbt;
 mod enricher;
 mod facts;
+mod finder;
 mod gate;
 mod hook;
 mod jinja;
@@ -27,7 +28,7 @@ pub use cube::{CalendarRules, Cube, Shape, StoredAs, Stream};
 pub use dag::Dag;
 pub use dbt::Quoting;
 pub use enricher::{Enricher, EnricherStage};
-pub use facts::{FactTable, Pass, PassShape};
+pub use facts::{Carried, FactTable, Pass, PassShape};
 pub use gate::{Check, Contract, Gate, Severity};
 pub use hook::Hook;
 pub use jinja::Bindings;
@@ -62,7 +63,7 @@ impl Project {
     pub fn entity(&self, table: &FactTable) -> Vec<String> {
         let mapped = self.registry.dimensions.iter().filter(|(_, entry)| {
             let has = |origin: &&FactTable| {
-                entry.mapped(|name| facts::is_called(&self.dag[origin.inputs[0]], name)).is_some()
+                entry.mapped(|name| finder::is_called(&self.dag[origin.inputs[0]], name)).is_some()
             };
             entry.spec.classification_formula.is_none() && table.origins().iter().all(has)
         });

@@ -74,20 +74,14 @@ impl<'a> Writer<'a> {
         let enrichment = Enrichment { calendar: &cube.calendar, templates: self.templates };
         let fetch = |&index: &usize| {
             let (stream, table) = (cube.streams[index], &cube.tables[cube.streams[index].table]);
-            // A level that was reported before the range still holds in it.
-            let first = narrowing.first.filter(|_| stream.shape != Shape::Changes);
-            let narrowing = Narrowing { first, ..narrowing.clone() };
             let members = narrowing.restrictions.iter().zip(&table.filtered);
-            let conditions = members
-                .map(|(restriction, member)| restriction.sql(&member.sql))
-                .chain(narrowing.dates(table))
-                .collect();
-            Ok(Fetch {
-                stream: index,
-                source: enrichment.source(table, &narrowing)?,
-                conditions,
-                is_grouped: by_day,
-            })
+            let restrictions = members.map(|(restriction, member)| restriction.sql(&member.sql)).collect();
+            // A level that was reported before the range still holds in it.
+            let of_balance = Narrowing { last: narrowing.last, ..Narrowing::default() };
+            let narrowing = if stream.shape == Shape::Changes { &of_balance } else { narrowing };
+            let (source, conditions) =
+                (enrichment.source(table, narrowing)?, Vec::from_iter(narrowing.dates(table)));
+            Ok(Fetch { stream: index, source, conditions, restrictions, is_grouped: by_day })
         };
         let fetches: Result<Vec<_>> = streams.iter().map(fetch).collect();
         facts_sql(cube, fetches?.into_iter(), narrowing.first, self.templates)

@@ -14,11 +14,14 @@ select {{ "greatest(date, date '" ~ start ~ "')" if start else "date" }} as date
        0::bigint as facts
 from (select *, first_value(since) over (partition by entity order by since groups between 1 following and 1 following) as until
       from (select {{ stream.day }} as since, {{ stream.balance.entity }} as entity, {{ listed }}{{ stream.balance.level }} as level
+{% if stream.balance.kept %}
+                   , bool_or({{ stream.balance.kept }}) as is_kept
+{% endif %}
             from {{ stream.table }}
             where {{ stream.conditions|join(" and ") }}
             group by {{ range(1, stream.members|length + 3)|join(", ") }}) as reports) as levels,
      lateral (values (since, level), (until, -level)) as changes (date, change)
-where date is not null
+where date is not null{{ " and is_kept" if stream.balance.kept }}
 group by {{ range(1, stream.members|length + 3)|join(", ") }}
 {% else %}
 select {{ stream.day }} as date, {{ stream.number }} as stream,

@@ -129,7 +129,8 @@ select array[period::text{{ members }}] as cube_key, * from answer where is_row
 union all
 {% endfor %}
 select 'about', null, null, null,
-       array(select distinct {{ period }} from generate_series(0, least(last_day - first_day, {{ output.max_days }})) as days (day), lateral (select first_day + day as date) as dated order by 1),
+       array(select distinct {{ period }} from generate_series(0, least(last_day - first_day, {{ output.max_days }})) as days (day), lateral (select first_day + day as date) as dated
+             where first_day <= last_day order by 1),
        to_jsonb(about) || jsonb_build_object('cuts_first', first_day <> {{ period_of_first_day }}, 'cuts_last', {{ output.cuts_last }}, 'ends_early', {{ output.ends_early }})
 from (select {{ output.first_day }} as first_day, {{ output.last_day }} as last_day,
              max(last_day) filter (where period is not null) as last_fact,
