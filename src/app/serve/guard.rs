@@ -31,6 +31,10 @@ pub async fn guard(site: Shared, mut request: Request, next: Next) -> Response {
         Err(failure) if api::is_under(request.uri().path()) => failure.into_response(),
         Err(Failure { status, error }) => (status, error + "\n").into_response(),
     };
+    // A refused body may be left unread, which ends the connection. A client that is not told would reuse it.
+    if !response.status().is_success() {
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
     let is_unknown = response.status() == StatusCode::UNAUTHORIZED;
     let headers = response.headers_mut();
     for challenge in ["Basic realm=\"cube\"", "Bearer realm=\"cube\""].into_iter().filter(|_| is_unknown) {

@@ -7,7 +7,19 @@ use crate::harness::{Outcome, Project, psql};
 fn a_table_is_formatted_and_csv_is_exact() {
     let project = shop();
     let table = project.ok("query --metrics amount,cost --dimensions product --filter seller_id=Acme");
-    insta::assert_snapshot!(table.stdout, @"");
+    insta::assert_snapshot!(table.stdout, @r"
+    period      product        amount  cost
+    2024-01-01  Desk        $1,000.50   400
+    2024-01-01  Lamp, tall    $200.00     0
+    2024-02-01  Desk        $1,500.00   500
+    2024-02-01  (null)         $30.00    10
+
+    Summary, 2024-01-05 to 2024-02-04
+    product        amount  cost  missing_periods
+    Desk        $2,500.50   900
+    Lamp, tall    $200.00     0  2024-02-01
+    (null)         $30.00    10  2024-01-01
+    ");
     assert!(table.stderr.contains("no `cost` in 1 fact from 2024-01-20"), "{}", table.stderr);
     assert!(table.stderr.contains("product Lamp, tall"), "{}", table.stderr);
 
@@ -39,7 +51,11 @@ fn a_table_is_formatted_and_csv_is_exact() {
 fn a_month_is_compared_with_the_month_before() {
     let project = shop();
     let february = "compare --metrics amount --filter product=Desk --from 2024-02-01 --to 2024-02-29";
-    insta::assert_snapshot!(project.ok(february).stdout, @"");
+    insta::assert_snapshot!(project.ok(february).stdout, @r"
+    2024-02-01 to 2024-02-29, against 2024-01-01 to 2024-01-31
+    metric    current   previous    change  change_pct
+    amount  $1,500.00  $1,000.50  +$499.50      +49.9%
+    ");
     assert_eq!(
         project
             .ok(&format!("{february} --against-from 2024-01-05 --against-to 2024-02-03 --format csv"))
