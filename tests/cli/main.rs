@@ -21,6 +21,7 @@ mod numbers;
 mod operating;
 mod project;
 mod publishing;
+mod queries;
 mod recovery;
 mod reference;
 mod reports;
