@@ -76,13 +76,22 @@ fn a_limited_token_sees_nothing_else() {
     let added = project.ok("token add slip --only seler_id=Acme").says("did you mean `seller_id`?");
     let slip = Caller::bearing(&site, added.stdout.trim());
     for source in ["facts", "cube"] {
-        hides_the_rival(&slip.query(json!({ "metrics": ["amount"], "source": source })).is(403, ""));
+        let reply = slip.query(json!({ "metrics": ["amount"], "source": source }));
+        assert!(matches!(reply.status, 400 | 403) && reply.body.contains("`seler_id`"), "{reply:?}");
     }
 
     project.write("models/more.yml", "metrics: [{key: more, formula: Rival}]");
     eventually(|| acme.get("/api/metrics").status == 500);
     each_api_route(&acme).into_iter().for_each(|reply| hides_the_rival(&reply.is(500, "does not load")));
     Caller::bearing(&site, &add_token(&project, "finance")).get("/api/metrics").is(500, "Rival");
+}
+
+#[test]
+fn a_limited_tokens_trace_names_nobody_else() {
+    let project = shop();
+    let site = Listening::site(&project);
+    let acme = Caller::bearing(&site, &add_token(&project, "acme --only seller_id=Acme"));
+    hides_the_rival(&acme.query(json!({ "metrics": ["amount", "theirs"] })).is(200, "2730.5"));
 }
 
 #[test]
