@@ -56,7 +56,7 @@ impl TryFrom<u8> for Month {
 }
 
 impl Period {
-    const ALL: [Self; 5] = [Self::Day, Self::Week, Self::Month, Self::Quarter, Self::Year];
+    pub const ALL: [Self; 5] = [Self::Day, Self::Week, Self::Month, Self::Quarter, Self::Year];
 
     pub fn name(self) -> &'static str {
         match self {
