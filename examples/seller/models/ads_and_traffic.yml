@@ -3,7 +3,7 @@ metrics:
     display_name: Ad spend
     sources: [{table: rpt_sponsored_products_advertised_product, column: spend}]
     handle_null: {replace: 0}
-    format: $
+    format: "${value:,.2f}"
     category: Ads
   - key: ad_clicks
     display_name: Ad clicks
@@ -14,7 +14,7 @@ metrics:
     display_name: Sales from ads
     description: The sales that are credited to a click, on the day of the click.
     sources: [{table: rpt_sponsored_products_advertised_product, column: attributed_sales}]
-    format: $
+    format: "${value:,.2f}"
     category: Ads
   - key: acos
     display_name: Ad cost of sales
@@ -26,13 +26,13 @@ metrics:
     description: A SKU's sales on a day less those from ads, and never below 0.
     enricher: organic_sales
     aggregation_rule: sum
-    format: $
+    format: "${value:,.2f}"
     category: Ads
   - key: targeting_spend
     display_name: Ad spend by target
     description: The same money as `ad_spend`, known by campaign type and not by product.
     sources: [{table: rpt_sponsored_products_targeting, column: spend}]
-    format: $
+    format: "${value:,.2f}"
     category: Ads
 
   - key: sessions

@@ -4,7 +4,7 @@ metrics:
     description: What buyers paid, before any fee.
     sources: [{table: rpt_pnl_sku_economics, column: sales}]
     required: true
-    format: $
+    format: "${value:,.2f}"
     category: PNL
   - key: pnl_units_sold
     display_name: Units sold
@@ -14,13 +14,13 @@ metrics:
   - key: pnl_referral_fee_amt
     display_name: Referral fees
     sources: [{table: rpt_pnl_sku_economics, column: referral_fee}]
-    format: $
+    format: "${value:,.2f}"
     category: PNL
   - key: pnl_fba_fee
     display_name: FBA fees
     description: What the marketplace charged for the units that it shipped.
     sources: [{table: rpt_pnl_sku_economics, column: fba_fee}]
-    format: $
+    format: "${value:,.2f}"
     category: PNL
 
   - key: pnl_landed_cogs_amt
@@ -30,7 +30,7 @@ metrics:
     aggregation_rule: sum
     required: true
     handle_null: {replace: 0}
-    format: $
+    format: "${value:,.2f}"
     category: PNL
   - key: pnl_fbm_shipping_fees_amt
     display_name: FBM shipping
@@ -39,7 +39,7 @@ metrics:
     aggregation_rule: sum
     required: true
     handle_null: {replace: 0}
-    format: $
+    format: "${value:,.2f}"
     category: PNL
   - key: pnl_mb_commission_amt
     display_name: Commission
@@ -48,7 +48,7 @@ metrics:
     aggregation_rule: sum
     required: true
     supported_granularities: [weekly, monthly, quarterly]
-    format: $
+    format: "${value:,.2f}"
     category: PNL
 
   - key: pnl_pre_ad_margin
@@ -56,7 +56,7 @@ metrics:
     formula: >-
       pnl_sales - pnl_landed_cogs_amt - pnl_referral_fee_amt - pnl_fba_fee
       - pnl_fbm_shipping_fees_amt - pnl_mb_commission_amt
-    format: $
+    format: "${value:,.2f}"
     category: PNL
   - key: pnl_pre_ad_margin_pct
     display_name: Margin before ads, in percent of sales
@@ -66,7 +66,7 @@ metrics:
   - key: pnl_post_ad_margin
     display_name: Margin after ads
     formula: pnl_pre_ad_margin - ad_spend
-    format: $
+    format: "${value:,.2f}"
     category: PNL
   - key: pnl_sales_cumulative_pct
     display_name: Cumulative share of sales

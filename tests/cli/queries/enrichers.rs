@@ -3,7 +3,7 @@
 use super::reply::{ask, ask_both};
 use super::shop;
 
-const SHARE: &str = "100.0 * x / sum(x) over (partition by period)";
+const SHARE: &str = "round(100.0 * x / sum(x) over (partition by period), 6)";
 
 #[test]
 fn table_enricher_sees_each_fact_with_its_columns() {

@@ -57,6 +57,17 @@ fn balance_is_never_summed_over_time() {
 }
 
 #[test]
+fn filter_does_not_revive_a_balance_that_has_moved_to_another_member() {
+    let project = shop::of("");
+    project.facts("item, bin, x", "('2024-01-01', 'A', 1, 10), ('2024-02-29', 'B', 1, 8)");
+    let balance = "sources: [{table: facts, column: x}]\n    aggregation_rule: closing_balance";
+    project.metric("listed", balance).metric("each", &format!("{balance}\n    entity: [bin]"));
+    project.first_stage("", "'listed', 'each'").ok("run");
+    assert_eq!(ask_both(&project, "listed,each --dimensions item").totals(), ["A 0 0", "B 8 8"]);
+    assert_eq!(ask_both(&project, "listed,each --filter item=A").totals(), ["0 0"]);
+}
+
+#[test]
 fn extremes_and_means_in_the_summary_are_those_of_the_facts() {
     let project = shop::of("('2024-01-01', 'A', 10), ('2024-01-02', 'A', 20), ('2024-02-01', 'A', 60)");
     for rule in ["min", "max", "average", "count"] {

@@ -1,9 +1,11 @@
 //! The figures of `examples/seller`.
 
 use bigdecimal::BigDecimal;
+use serde_json::{Value, json};
 
-use super::reply::{ask, ask_both};
+use super::reply::{Reply, ask, ask_both};
 use crate::harness::Project;
+use crate::serve::{Listening, agent};
 
 const APRIL: &str = "--granularity monthly --from 2026-04-01 --to 2026-04-30";
 const SELLER: &str = "--filter seller_id=AGBDRQ8IA12WY";
@@ -12,6 +14,14 @@ fn seller() -> Project {
     let project = Project::copy_of("examples/seller").started();
     project.ok("run");
     project
+}
+
+fn post(site: &Listening, token: &str, request: Value) -> Reply {
+    let call = agent()
+        .post(format!("{}/api/query", site.url))
+        .header("Authorization", format!("Bearer {}", token.trim()));
+    let body = call.send_json(request).unwrap().body_mut().read_to_string().unwrap();
+    serde_json::from_str(&body).expect(&body)
 }
 
 fn number(text: &str) -> BigDecimal {
@@ -122,4 +132,46 @@ fn cube_of_enriched_metrics_answers_as_the_facts_do() {
     assert_eq!(sellers.gaps(), ["A2M4PLEWOOD7C 2026-04-01", "AGBDRQ8IA12WY"]);
     project.edit("models/seller_daily.sql", "'pnl_sales'", "'pnl_pre_ad_margin'");
     project.cube("run").exits(2).says("pnl_mb_commission_amt");
+}
+
+#[test]
+fn request_over_http_gives_the_margins_of_two_listings() {
+    let project = seller();
+    let token = project.ok("token add finance").stdout;
+    let site = Listening::site(&project);
+    let request = json!({
+        "metrics": ["pnl_sales", "pnl_pre_ad_margin", "pnl_pre_ad_margin_pct"],
+        "dimensions": ["sku"],
+        "filters": {"child_asin": ["B0X...", "B0Y..."]},
+        "granularity": "monthly",
+        "date_range_start": "2026-04-01",
+        "date_range_end": "2026-04-30",
+        "seller_id": "AGBDRQ8IA12WY",
+        "marketplace": "US",
+    });
+    let expected = [
+        "2026-04-01 SKU-A 100 34.2 34.2",
+        "2026-04-01 SKU-B 200 68.4 34.2",
+        "2026-04-01 SKU-C 300 87 29",
+        "2026-04-01 SKU-D 1919.52 748.4288 38.990414",
+        "2026-04-01 SKU-E 399.9 142.926 35.740435",
+    ];
+    assert_eq!(post(&site, &token, request).rows(), expected);
+}
+
+#[test]
+fn sellers_token_gets_its_own_figures_from_every_enricher() {
+    let project = seller();
+    let token = project.ok("token add maple --only seller_id=A2M4PLEWOOD7C").stdout;
+    let keys = [
+        "pnl_mb_commission_amt",
+        "pnl_landed_cogs_amt",
+        "organic_sales",
+        "pnl_sales_cumulative_pct",
+        "ad_spend",
+    ];
+    let reply =
+        post(&Listening::site(&project), &token, json!({"metrics": keys, "dimensions": ["parent_asin"]}));
+    assert_eq!(reply.totals(), ["P-BOARD 100 721 1680 100 38.4"]);
+    assert_eq!(reply.errors(), [""; 0]);
 }
