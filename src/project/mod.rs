@@ -24,7 +24,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use config::{Index, SchemaChange, Strategy};
-pub use cube::{CalendarRules, Cube, Shape, StoredAs, Stream};
+pub use cube::{CalendarRules, Cube, Shape, StoredAs};
 pub use dag::Dag;
 pub use dbt::Quoting;
 pub use enricher::{Enricher, EnricherStage};

@@ -21,6 +21,9 @@ pub type Metrics = IndexMap<String, Option<Number>>;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Answer {
+    /// `daily`, `weekly`, `monthly`, `quarterly` or `yearly`.
+    #[serde(serialize_with = "adjective")]
+    #[schemars(with = "String")]
     pub granularity: Period,
     /// The first day that is covered: the one asked for, or else that of the first fact.
     #[schemars(with = "Option<String>")]
@@ -82,6 +85,7 @@ pub struct Trace {
     /// How many rows of each table went into the answer.
     pub rows_scanned: IndexMap<String, i64>,
     pub aggregation_rules: IndexMap<String, String>,
+    /// Empty for such an asker too.
     pub formulas_applied: IndexMap<String, String>,
     pub warnings: Vec<String>,
     /// Milliseconds spent on writing the SQL.
@@ -128,6 +132,10 @@ pub struct Change {
     pub change: Option<Number>,
     /// In percent of the absolute previous value.
     pub change_pct: Option<Number>,
+}
+
+fn adjective<S: Serializer>(period: &Period, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(period.adjective())
 }
 
 /// An exact decimal. `serde_json::to_string` writes all of its digits; a `serde_json::Value` would not keep them.

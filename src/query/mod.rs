@@ -119,13 +119,15 @@ impl Desk {
             }
         });
         match receiver.await.context("the query stopped")? {
-            // The database's messages quote values, and an enricher's SQL may name members.
+            // The database's messages quote values, and SQL or a formula may name members.
             Err(Refusal::Fault(fault)) if is_scoped => {
                 fault.log();
                 Err(Refusal::Fault(problem!("the query failed").help("the server's log has the cause")))
             }
             Ok(mut readings) if is_scoped => {
-                readings.iter_mut().for_each(|reading| reading.answer.trace.sql_queries.clear());
+                for trace in readings.iter_mut().map(|reading| &mut reading.answer.trace) {
+                    (trace.sql_queries, trace.formulas_applied) = Default::default();
+                }
                 Ok(readings)
             }
             outcome => outcome,
