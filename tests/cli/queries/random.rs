@@ -28,6 +28,8 @@ metrics:
   - {key: net, formula: total - cost}
 ";
 
+const EVERY_KIND: [&str; 10] =
+    ["total", "high", "mean", "buyers", "weighted", "spend", "held", "ratio", "net", "excess"];
 const GROUPINGS: [&[&str]; 5] = [&[], &["a"], &["b"], &["b", "a"], &["a", "b"]];
 const GRANULARITIES: [&str; 5] = ["daily", "weekly", "monthly", "quarterly", "yearly"];
 
@@ -258,31 +260,40 @@ fn suffixed(dice: &mut Dice, keys: &[&str], granularity: &str) -> Vec<String> {
     drawn.filter(|key| !(key.starts_with("held") && key.contains("td"))).unique().take(4).collect()
 }
 
-fn cube_answers_as_the_facts_do(keys: &[&str]) {
+fn cube_answers_as_the_facts_do(built: &str, keys: &[&str]) {
     let (project, mut rows) = (project(), 0);
     for mut dice in seeds() {
         let facts = load_facts(&project, &mut dice);
-        cube_of(&project, "daily", keys);
-        for granularity in GRANULARITIES.repeat(2) {
+        cube_of(&project, built, keys);
+        for granularity in GRANULARITIES {
             let keys = suffixed(&mut dice, keys, granularity);
             let question = Question::random(&mut dice, &facts, granularity);
             let text = question.text(&keys.iter().map(String::as_str).collect_vec(), dice.pick(&GROUPINGS));
             rows += ask_both(&project, &text).results.len();
         }
     }
-    assert!(rows > 100, "only {rows} rows were compared");
+    assert!(rows > 30, "only {rows} rows were compared");
+}
+
+// Where every part is a key of a daily cube, the published values are read in place of the stored parts.
+#[test]
+fn published_keys_of_one_table_answer_as_the_facts_do() {
+    cube_answers_as_the_facts_do("daily", &["total", "lines", "high"]);
 }
 
 #[test]
-fn cube_of_one_table_answers_as_the_facts_do() {
-    cube_answers_as_the_facts_do(&["total", "lines", "high", "mean"]);
+fn published_keys_of_two_tables_answer_as_the_facts_do() {
+    cube_answers_as_the_facts_do("daily", &["total", "spend", "ratio"]);
 }
 
 #[test]
-fn cube_of_several_tables_answers_as_the_facts_do() {
-    cube_answers_as_the_facts_do(&[
-        "total", "mean", "buyers", "weighted", "spend", "held", "ratio", "net", "excess",
-    ]);
+fn monthly_cube_of_one_table_answers_as_the_facts_do() {
+    cube_answers_as_the_facts_do("monthly", &["total", "high", "mean", "buyers"]);
+}
+
+#[test]
+fn cube_of_every_kind_of_metric_answers_as_the_facts_do() {
+    cube_answers_as_the_facts_do("daily", &EVERY_KIND);
 }
 
 /// Each value that is not 0, by its date, address and key.
@@ -305,13 +316,12 @@ fn cells(reply: &Reply) -> impl Iterator<Item = (String, BigDecimal)> {
 #[test]
 fn unfiltered_answers_equal_the_long_table() {
     let project = project();
-    let plain = ["total", "high", "mean", "buyers", "weighted", "spend", "held", "ratio", "net", "excess"];
     for (mut dice, granularity) in
         seeds().zip(["monthly", "daily", "weekly", "quarterly", "yearly"].into_iter().cycle())
     {
         load_facts(&project, &mut dice);
-        let more = [(); 3].map(|()| suffixed(&mut dice, &plain, granularity)).concat();
-        let keys = plain.into_iter().chain(more.iter().map(String::as_str)).unique().collect_vec();
+        let more = [(); 3].map(|()| suffixed(&mut dice, &EVERY_KIND, granularity)).concat();
+        let keys = EVERY_KIND.into_iter().chain(more.iter().map(String::as_str)).unique().collect_vec();
         cube_of(&project, granularity, &keys);
         let question = Question { granularity, ..Question::default() };
         let replies = GROUPINGS[..4]

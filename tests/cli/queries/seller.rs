@@ -16,11 +16,15 @@ fn seller() -> Project {
     project
 }
 
-fn post(site: &Listening, token: &str, request: Value) -> Reply {
+fn send(site: &Listening, token: &str, request: Value) -> String {
     let call = agent()
         .post(format!("{}/api/query", site.url))
         .header("Authorization", format!("Bearer {}", token.trim()));
-    let body = call.send_json(request).unwrap().body_mut().read_to_string().unwrap();
+    call.send_json(request).unwrap().body_mut().read_to_string().unwrap()
+}
+
+fn post(site: &Listening, token: &str, request: Value) -> Reply {
+    let body = send(site, token, request);
     serde_json::from_str(&body).expect(&body)
 }
 
@@ -174,4 +178,13 @@ fn sellers_token_gets_its_own_figures_from_every_enricher() {
         post(&Listening::site(&project), &token, json!({"metrics": keys, "dimensions": ["parent_asin"]}));
     assert_eq!(reply.totals(), ["P-BOARD 100 721 1680 100 38.4"]);
     assert_eq!(reply.errors(), [""; 0]);
+}
+
+#[test]
+fn sellers_token_is_refused_an_enricher_that_could_read_other_sellers() {
+    let project = seller();
+    project.edit("enrichers/mb_commission.sql", "partition_by=['seller_id', ", "partition_by=[");
+    let token = project.ok("token add maple --only seller_id=A2M4PLEWOOD7C").stdout;
+    let body = send(&Listening::site(&project), &token, json!({"metrics": ["pnl_pre_ad_margin"]}));
+    assert!(body.contains("mb_commission") && !body.contains("results"), "{body}");
 }

@@ -97,6 +97,31 @@ fn projects_week_and_fiscal_year_apply() {
 }
 
 #[test]
+fn cube_with_a_calendar_of_its_own_answers_by_it_only_when_it_is_named() {
+    let project = shop::every_day("2023-01-29", "2024-02-04", "1");
+    project.retail_calendar().write("models/trading.sql", project.read("models/stage1.sql"));
+    project
+        .edit("models/trading.sql", "materialized='cube', ", "materialized='cube', calendar='retail'")
+        .ok("run");
+    let question = "x_ytd --granularity daily --from 2024-02-03";
+    let named = ask(&project, &format!("{question} --from-cube trading"));
+    assert_eq!(named.rows(), ["2024-02-03 371", "2024-02-04 1"]);
+    assert_eq!(ask_both(&project, question).rows(), ["2024-02-03 34", "2024-02-04 35"]);
+}
+
+#[test]
+fn question_that_no_fact_meets_has_no_rows() {
+    let project = shop::usual();
+    project.ok("run");
+    for options in
+        ["--filter item=Z", "--to 2020-01-01", "--from 2024-01-02 --to 2024-01-03", "--from 2025-01-01"]
+    {
+        let reply = ask_both(&project, &format!("x,spend --dimensions item {options}"));
+        assert_eq!((reply.results.len(), reply.summary.len()), (0, 0));
+    }
+}
+
+#[test]
 fn summary_lists_the_periods_in_which_a_group_has_no_facts() {
     let project = shop::of(
         "('2024-01-05', 'A', 1), ('2024-02-05', 'A', null), ('2024-04-05', 'A', 0), ('2024-02-05', 'B', 2)",
@@ -108,5 +133,4 @@ fn summary_lists_the_periods_in_which_a_group_has_no_facts() {
     let wider = ask_both(&project, "x --from 2023-12-01 --to 2024-05-31");
     assert_eq!(wider.gaps(), ["2023-12-01 2024-03-01 2024-05-01"]);
     assert_eq!(wider.totals(), ["3"]);
-    assert_eq!(ask(&project, "x --dimensions item --filter item=Z").rows(), [""; 0]);
 }
