@@ -309,6 +309,12 @@ impl Cube {
         self.streams[self.parts[self.position(part)].stream].table
     }
 
+    pub fn has_own_calendar(&self, settings: &Settings) -> bool {
+        let CalendarRules { week_start, fiscal_year_start, table, .. } = &self.calendar;
+        table.is_some()
+            || (*week_start, *fiscal_year_start) != (settings.week_start, settings.fiscal_year_start.0)
+    }
+
     pub fn frame(&self) -> Frame {
         Frame { grain: self.calendar.grain, has_gaps: self.has_gaps }
     }

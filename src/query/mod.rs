@@ -245,6 +245,15 @@ impl Desk {
                 }
             });
         }
+        // First come the cubes that answer as the facts would.
+        candidates.sort_by_key(|Candidate { first_stage, .. }| {
+            let cube = &first_stage.cube;
+            (
+                !cube.list.filters.is_empty(),
+                cube.has_own_calendar(&project.settings),
+                cube.start.or(cube.through).is_some(),
+            )
+        });
         Ok(Some(Published(candidates)))
     }
 

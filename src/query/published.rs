@@ -5,14 +5,14 @@ use std::sync::Arc;
 use itertools::Itertools;
 use jiff::civil::Date;
 
-use crate::calendar::Period;
-use crate::db::literal;
+use crate::calendar::{DateRange, Period};
 use crate::diagnostic::{Result, problem};
 use crate::expr::{Accumulation, Node, PartId};
 use crate::metrics::{CubeList, GroupingSet, Part, Rule};
 use crate::plan::Narrowing;
-use crate::project::{Cube, Shape, Stage};
+use crate::project::{Cube, Settings, Shape, Stage};
 use crate::store::Build;
+use crate::templates::Templates;
 
 /// The cubes to choose from, best first.
 pub struct Published(pub Vec<Candidate>);
@@ -93,6 +93,10 @@ impl Candidate {
 }
 
 impl Stored {
+    pub fn has_own_calendar(&self, settings: &Settings) -> bool {
+        self.source.has_own_calendar(settings)
+    }
+
     /// The position among the build's tables of one of the query's.
     fn table(&self, cube: &Cube, table: usize) -> usize {
         let own = cube.parts.iter().find(|stored| cube.table(stored.id) == table);
@@ -106,75 +110,72 @@ impl Stored {
     }
 
     /// With the columns of any query of facts. Changes of a balance before the first day are dated on it.
-    pub fn facts_sql(&self, cube: &Cube, streams: &[usize], narrowing: &Narrowing) -> String {
+    pub fn facts_sql(
+        &self,
+        cube: &Cube,
+        streams: &[usize],
+        narrowing: &Narrowing,
+        templates: &Templates,
+    ) -> Result<String> {
         let (slots, filtered) = self.slots.split_at(cube.list.slots.len());
-        let select = |rows: &str, stream: &str, parts: Vec<String>, first: Option<Date>, also: String| {
-            let members =
-                slots.iter().zip(1..).map(|(slot, own)| format!(", m{} as m{own}", slot + 1)).join("");
-            let parts = parts.iter().zip(1..).map(|(value, own)| format!(", {value} as p{own}")).join("");
+        let members = slots.iter().zip(1..).map(|(slot, own)| format!(", m{} as m{own}", slot + 1)).join("");
+        let stream = |&index: &usize| {
+            let parts = cube.parts.iter().zip(1..).map(|(stored, own)| {
+                let data_type = if stored.part.rule == Rule::Distinct { "integer" } else { "numeric" };
+                match stored.stream == index {
+                    true => format!(", p{} as p{own}", self.source.position(stored.id) + 1),
+                    false => format!(", null::{data_type} as p{own}"),
+                }
+            });
+            let (first, date) = match narrowing.first {
+                Some(first) if cube.streams[index].shape == Shape::Changes => {
+                    (None, format!("greatest(date, '{first}') as date"))
+                }
+                first => (first, "date".to_owned()),
+            };
             let conditions = (narrowing.restrictions.iter().zip(filtered))
                 .map(|(restriction, slot)| restriction.sql(&format!("m{}", slot + 1)))
                 .chain(first.map(|first| format!("date >= '{first}'")))
                 .chain(narrowing.last.map(|last| format!("date <= '{last}'")));
-            let date = narrowing
-                .first
-                .filter(|_| first.is_none())
-                .map(|first| format!("greatest(date, '{first}') as "));
-            format!(
-                "select {}date, {stream} as stream{members}{parts}\nfrom ({rows}) as stored\nwhere {}",
-                date.unwrap_or_default(),
-                [also].into_iter().chain(conditions).format(" and ")
-            )
+            Ok(format!(
+                "select {date}, {index} as stream{members}{}\nfrom ({}) as stored\nwhere {}",
+                parts.format(""),
+                self.rows_sql(cube, index, narrowing, templates)?,
+                conditions.format(" and ")
+            ))
         };
+        streams.iter().map(stream).process_results(|mut streams| streams.join("\nunion all\n"))
+    }
+
+    /// One of the query's streams, with the build's own numbers for members and parts.
+    fn rows_sql(
+        &self,
+        cube: &Cube,
+        stream: usize,
+        narrowing: &Narrowing,
+        templates: &Templates,
+    ) -> Result<String> {
+        let own = cube.parts.iter().positions(|stored| stored.stream == stream).collect_vec();
+        let theirs = own.iter().map(|&own| self.source.position(cube.parts[own].id)).collect_vec();
         if let Some((set, keys)) = &self.keys {
-            let keys = keys.iter().map(|key| literal(key)).collect_vec();
-            let stream = keys
+            let keys = own
                 .iter()
-                .zip(&cube.parts)
-                .map(|(key, stored)| format!("when {key} then {}", stored.stream));
-            let parts = keys
-                .iter()
-                .map(|key| format!("case when metric_key = {key} then metric_value end"))
-                .collect();
-            let (stream, is_asked) = (
-                format!("case metric_key {} end", stream.format(" ")),
-                format!("metric_key in ({})", keys.join(", ")),
-            );
-            return select(&self.build.members_sql(*set), &stream, parts, narrowing.first, is_asked);
+                .zip(&theirs)
+                .map(|(&own, theirs)| (keys[own].as_str(), format!("p{}", theirs + 1)));
+            let days = DateRange {
+                first: narrowing.first.unwrap_or(Date::MIN),
+                last: narrowing.last.unwrap_or(Date::MAX),
+            };
+            return self.build.values_sql(*set, &keys.collect_vec(), days, templates);
         }
-        let stream = |&index: &usize| {
-            let (stream, position) = (cube.streams[index], |id| self.source.position(id));
-            let own = cube
-                .parts
-                .iter()
-                .filter(|stored| stored.stream == index)
-                .map(|stored| position(stored.id))
-                .collect_vec();
-            let table = self.table(cube, stream.table);
-            let with_facts =
-                || self.source.streams.iter().position(|other| other.table == table && other.has_facts);
-            let theirs = own
-                .first()
-                .map(|&part| self.source.parts[part].stream)
-                .or_else(with_facts)
-                .expect("each table has one");
-            let parts = cube.parts.iter().map(|stored| {
-                let data_type = if stored.part.rule == Rule::Distinct { "integer" } else { "numeric" };
-                if stored.stream == index {
-                    format!("p{}", position(stored.id) + 1)
-                } else {
-                    format!("null::{data_type}")
-                }
-            });
-            let first = narrowing.first.filter(|_| stream.shape != Shape::Changes);
-            select(
-                &self.build.snapshot_sql_of(&own),
-                &index.to_string(),
-                parts.collect(),
-                first,
-                format!("stream = {theirs}"),
-            )
-        };
-        streams.iter().map(stream).join("\nunion all\n")
+        let table = self.table(cube, cube.streams[stream].table);
+        let with_facts =
+            || self.source.streams.iter().position(|other| other.table == table && other.has_facts);
+        let stream = theirs.first().map(|&part| self.source.parts[part].stream).or_else(with_facts);
+        Ok(format!(
+            "{} where stream = {}",
+            self.build.snapshot_sql_of(&theirs),
+            stream.expect("each table has one")
+        ))
     }
 }

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use tokio_postgres::Row;
 use tokio_postgres::types::Json;
 
+use super::published::Stored;
 use super::subject::Subject;
 use super::{Answer, CubeRead, Dimensions, Metrics, Number, Question, ResultRow, SummaryRow, Trace};
 use crate::calendar::Period;
@@ -128,11 +129,11 @@ fn describe(subject: &Subject, about: &About, question: &Question, project: &Pro
             trace.formulas_applied.extend(described.formula.map(|formula| (key, formula)));
         }
     }
-    trace.warnings = warnings(subject, about, question);
+    trace.warnings = warnings(subject, about, question, project);
     Ok(trace)
 }
 
-fn warnings(subject: &Subject, about: &About, question: &Question) -> Vec<String> {
+fn warnings(subject: &Subject, about: &About, question: &Question, project: &Project) -> Vec<String> {
     let (cube, mut warnings) = (&subject.cube, Vec::new());
     let period = cube.calendar.grain.name();
     if about.last_fact.is_none() {
@@ -156,7 +157,13 @@ fn warnings(subject: &Subject, about: &About, question: &Question) -> Vec<String
         }
         _ => {}
     }
-    if let Some(build) = subject.stored.as_ref().map(|stored| &stored.build) {
+    if let Some(stored @ Stored { build, .. }) = &subject.stored {
+        if stored.has_own_calendar(&project.settings) {
+            warnings.push(format!(
+                "weeks, months and years are those of the calendar of `{}`, not the project's",
+                build.model
+            ));
+        }
         if question.from.into_iter().chain(question.to).any(|date| !build.range.contains(date)) {
             warnings.push(format!("the cube covers only {}", build.range));
         }

@@ -92,7 +92,7 @@ impl<'a> Writer<'a> {
         let streams =
             cube.streams.iter().positions(|stream| by_day || stream.shape != Shape::Changes).collect_vec();
         match &subject.stored {
-            Some(stored) => Ok(stored.facts_sql(cube, &streams, narrowing)),
+            Some(stored) => stored.facts_sql(cube, &streams, narrowing, self.templates),
             None => self.facts(cube, &streams, narrowing, by_day),
         }
     }

@@ -1,9 +1,15 @@
 //! The manifest of one build of one stage.
 
+use std::ops::Range;
+
+use super::blocks::chunks;
+use crate::templates::Templates;
 use bigdecimal::BigDecimal;
+use itertools::Itertools;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tokio_postgres::types::Json;
 
 use super::{Sharing, Store};
@@ -80,17 +86,36 @@ impl Build {
         self.table(self.id, "long")
     }
 
-    /// The long rows of one grouping set, with its members as `m1`, `m2` and so on.
-    pub fn members_sql(&self, set: GroupingSet) -> String {
-        let members: String = (set.kept(self.dimensions.len()))
-            .map(|slot| format!(", members[{0}] collate \"C\" as m{0}", slot + 1))
-            .collect();
-        format!(
-            "select date, metric_key, metric_value{members} from {} join {} on address = dim_key_grouping where grouping_set = {}",
-            self.long_view(),
-            self.series_table(),
-            set.0
-        )
+    /// Keys of the first stage, each under a column's name, on about these days. Members are `m1`, `m2` and so on.
+    pub fn values_sql(
+        &self,
+        set: GroupingSet,
+        keys: &[(&str, String)],
+        days: DateRange,
+        templates: &Templates,
+    ) -> Result<String> {
+        let keys = keys.iter().map(|(name, column)| {
+            let id =
+                self.keys.iter().position(|key| key.name == *name).expect("the stage is as it was built");
+            json!({ "id": id, "unit": format!("1e-{}::numeric", self.keys[id].scale), "column": column })
+        });
+        let dates = self.dates();
+        let overlaps = |(_, own): &(i32, Range<usize>)| {
+            dates[own.start] <= days.last && dates[own.end - 1] >= days.first
+        };
+        let chunks = chunks(self).into_iter().filter(overlaps).map(|(chunk, _)| chunk).minmax().into_option();
+        let own = format!("b{}_", self.lineage[0]);
+        let segments = self.segments.iter().filter(|name| name.starts_with(&own));
+        let context = json!({
+            "set": set,
+            "slots": set.kept(self.dimensions.len()).map(|slot| slot + 1).collect_vec(),
+            "keys": keys.collect_vec(),
+            "chunks": chunks.unwrap_or((0, -1)),
+            "segments": segments.map(|name| Relation::new(&self.schema, name).to_string()).collect_vec(),
+            "series": self.series_table().to_string(),
+            "calendar": self.calendar_table().to_string(),
+        });
+        templates.render("sql/values.sql", context)
     }
 
     pub fn series_table(&self) -> Relation {
