@@ -119,10 +119,13 @@ def crowd(project: Project, address: str, clients: int, seconds: int) -> str:
         return seen
 
     with ThreadPoolExecutor(clients) as pool:
-        futures, rebuilds = [pool.submit(client) for _ in range(clients)], []
+        futures = [pool.submit(client) for _ in range(clients)]
+        rebuilds: list[float] = []
         while time.monotonic() < deadline:
             model = f"select *, {len(rebuilds) + 1} as raise from {FACTS}"
-            columns = "sale_date, product_name, category_name, region_name, sub_region_name, store_name, units_sold, cost"
+            columns = (
+                "sale_date, product_name, category_name, region_name, sub_region_name, store_name, units_sold, cost"
+            )
             Path(project.folder, "models", "fact_sales_daily.sql").write_text(
                 "{{ config(materialized='table') }} "
                 f"select {columns}, discount_amount, revenue + raise as revenue from ({model}) as facts"
@@ -134,8 +137,8 @@ def crowd(project: Project, address: str, clients: int, seconds: int) -> str:
         raise BenchmarkError("answers from one build differ, or those of two are the same")
     median = 1000 * statistics.median(taken for taken, _, _ in answers)
     return (
-        f"{clients} clients got {len(answers):,} answers in {seconds} s, from {len(builds)} builds, with no error and none"
-        f" mixed; median {median:.0f} ms. A rebuild took {statistics.median(rebuilds):.1f} s."
+        f"{clients} clients got {len(answers):,} answers in {seconds} s, from {len(builds)} builds, with no error"
+        f" and none mixed; median {median:.0f} ms. A rebuild took {statistics.median(rebuilds):.1f} s."
     )
 
 

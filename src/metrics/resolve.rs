@@ -194,7 +194,18 @@ impl Scope for Resolver<'_> {
         let (registry, frame) = (self.registry, self.frame);
         self.graph.map_parts(of, |graph, id, part| match graph[id] {
             Node::Measure { span, .. } if span != frame.span() => Err(crate::expr::windowed_already()),
-            _ => registry.part(part).measure(part, span, frame, graph),
+            _ => {
+                let of = registry.part(part).measure(part, span, frame, graph)?;
+                // A query's range may cut into a period, but not into a window of that same period.
+                Ok(match graph[of] {
+                    Node::Measure { accumulation, .. }
+                        if span == frame.span() && frame.grain != Period::Day =>
+                    {
+                        graph.add(Node::Measure { part, span, of, accumulation })
+                    }
+                    _ => of,
+                })
+            }
         })
     }
 

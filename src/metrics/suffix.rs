@@ -48,7 +48,8 @@ impl Suffix {
 
     /// Every suffix, with the number in `near` (or else 10) where any number would do.
     pub fn names(templates: &Templates, near: &str) -> Vec<String> {
-        let number = near.rsplit(|c: char| !c.is_ascii_digit()).find(|digits| !digits.is_empty());
+        let number =
+            near.rsplit(|c: char| !c.is_ascii_digit()).find(|digits| digits.starts_with(|c| c != '0'));
         stems(templates).map(|stem| stem.replacen(ANY_NUMBER, number.unwrap_or("10"), 1)).collect()
     }
 

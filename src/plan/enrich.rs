@@ -27,6 +27,8 @@ pub struct Restriction {
     /// Such as `$1`, to which a `text[]` is bound.
     pub parameter: String,
     pub takes_null: bool,
+    /// The asker may not see the other members.
+    pub is_scope: bool,
 }
 
 impl Restriction {

@@ -7,7 +7,9 @@ use bigdecimal::{BigDecimal, RoundingMode, Zero};
 use itertools::Itertools;
 
 use super::read::Reading;
-use super::{Change, ComparedRow, Comparison, Dimensions, Metrics, Number, Question, Trace, cut, gaps};
+use super::{
+    Answer, Change, ComparedRow, Comparison, Dimensions, Metrics, Number, Question, Trace, cut, gaps,
+};
 use crate::expr::ROUNDED_SCALE;
 
 pub fn compare(current: Reading, previous: Reading, question: &Question) -> Comparison {
@@ -34,11 +36,22 @@ pub fn compare(current: Reading, previous: Reading, question: &Question) -> Comp
             false => results.sort_by_cached_key(|row| Reverse(value(row))),
         }
     }
-    let (current, previous) = (current.answer, previous.answer);
+    let [current, previous] = [current.answer, previous.answer].map(noting_empty_periods);
     let mut trace = both(current.trace, previous.trace);
     let truncated = cut(&mut results, question.limit, "results", &mut trace);
     let error_rows = gaps::merged(current.error_rows.into_iter().chain(previous.error_rows));
     Comparison { results, error_rows, truncated: truncated || current.truncated || previous.truncated, trace }
+}
+
+/// A comparison has no `missing_periods` to show that a range is only partly filled.
+fn noting_empty_periods(mut answer: Answer) -> Answer {
+    let missing = answer.summary.iter().flat_map(|row| &row.missing_periods).counts();
+    let empty =
+        missing.into_iter().filter(|(_, groups)| *groups == answer.summary.len()).map(|(period, _)| period);
+    if let Some(first) = empty.min() {
+        answer.trace.warnings.push(format!("the {} from {first} has no facts", answer.granularity.name()));
+    }
+    answer
 }
 
 fn change(current: &Option<Number>, previous: &Option<Number>) -> Change {

@@ -102,6 +102,27 @@ pub async fn run(
             let found = find_fault(&subject.cube, &project.templates, client).await;
             Refusal::Fault(found.unwrap_or_else(|| describe(&error)))
         }
-        _ => Refusal::Fault(blamed.unwrap_or_else(|| describe(&error))),
+        Some(&SqlState::TOO_MANY_COLUMNS) => {
+            Refusal::Mistake(problem!("this query has too many suffixed keys").help("ask for fewer at once"))
+        }
+        _ => Refusal::Fault(blamed.unwrap_or_else(|| {
+            let passes = subjects
+                .iter()
+                .filter(|own| own.stored.is_none())
+                .flat_map(|own| &own.cube.tables)
+                .flat_map(FactTable::passes);
+            let on_result = subjects.iter().flat_map(|subject| &subject.added).map(|added| &added.enricher);
+            let files = passes
+                .map(|pass| &pass.enricher)
+                .chain(on_result)
+                .map(|enricher| enricher.place.to_string())
+                .unique()
+                .join(", ");
+            if files.is_empty() {
+                describe(&error)
+            } else {
+                describe(&error).note(format!("the query runs {files}"))
+            }
+        })),
     })
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use jiff::civil::Date;
 
+use super::Members;
 use crate::calendar::{DateRange, Period};
 use crate::diagnostic::{Result, problem};
 use crate::expr::{Accumulation, Node, PartId};
@@ -95,6 +96,27 @@ impl Candidate {
 impl Stored {
     pub fn has_own_calendar(&self, settings: &Settings) -> bool {
         self.source.has_own_calendar(settings)
+    }
+
+    /// In a cube, a fact ends the level before it whoever it belongs to, unless the entity keeps them apart.
+    pub fn check_balances(&self, cube: &Cube, scope: &Members) -> Result<()> {
+        let slots = self.slots.iter().rev().zip(scope.keys().rev());
+        for ((&slot, dimension), stored) in
+            slots.cartesian_product(cube.parts.iter().filter(|stored| stored.part.is_balance()))
+        {
+            let member = self.source.tables[self.source.table(stored.id)].members[slot].as_ref();
+            if !member
+                .and_then(|member| member.column.as_ref())
+                .is_some_and(|column| stored.part.entity.contains(column))
+            {
+                return Err(problem!(
+                    "in a cube, `{}` depends on the facts of every `{dimension}`",
+                    stored.part.metric
+                )
+                .help("ask the facts"));
+            }
+        }
+        Ok(())
     }
 
     /// The position among the build's tables of one of the query's.

@@ -35,6 +35,8 @@ struct About {
     undated: i64,
     /// For each table.
     facts: Vec<i64>,
+    /// For each table, whether the range begins inside what one of its facts covers.
+    cuts_facts: Vec<bool>,
     gaps: Vec<bool>,
 }
 
@@ -122,7 +124,9 @@ fn describe(subject: &Subject, about: &About, question: &Question, project: &Pro
     for key in project.registry.with_refs(&subject.names) {
         let described = project.registry.describe(&key)?;
         let definition = &described.metric.definition;
-        if key == described.metric.key {
+        if key == described.metric.key
+            && subjects.iter().flat_map(|subject| &subject.added).all(|added| !added.keys.contains(&key))
+        {
             trace.aggregation_rules.insert(key.clone(), definition.rule.to_owned());
         }
         if key != described.metric.key || definition.formula.is_some() {
@@ -147,13 +151,19 @@ fn warnings(subject: &Subject, about: &About, question: &Question, project: &Pro
             "the first {period} is partial: the range begins on {from}, and comparisons with other periods have no value in it"
         ));
     }
+    for (table, _) in cube.tables.iter().zip(&about.cuts_facts).filter(|(_, is_cut)| **is_cut) {
+        let (name, covers) = (table.name(), table.granularity.name());
+        warnings.push(format!(
+            "a fact of {name} is for a whole {covers}, and counts only if its date is in the range"
+        ));
+    }
     let has_daily_facts = cube.tables.iter().any(|table| table.granularity == Period::Day);
     match (about.last_fact, question.to) {
-        (Some(last), to) if about.ends_early == Some(true) && has_daily_facts && to != Some(last) => {
-            warnings.push(format!("the {period} of the last fact may be partial: that fact is of {last}"));
-        }
         (_, Some(to)) if about.cuts_last == Some(true) => {
             warnings.push(format!("the last {period} is partial: the range ends on {to}"));
+        }
+        (Some(last), _) if about.ends_early == Some(true) && has_daily_facts => {
+            warnings.push(format!("the {period} of the last fact may be partial: that fact is of {last}"));
         }
         _ => {}
     }

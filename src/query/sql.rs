@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::subject::{Added, Subject};
 use super::timing::{RollUp, Splitter, Timed};
 use super::{Question, Statement};
-use crate::calendar::{MAX_DAYS, add_days};
+use crate::calendar::{MAX_DAYS, Period, add_days};
 use crate::db::identifier;
 use crate::diagnostic::Result;
 use crate::expr::{Node, Precision, ROUNDED_SCALE};
@@ -62,10 +62,16 @@ impl<'a> Writer<'a> {
     }
 
     fn narrowing(&mut self, cube: &Cube) -> Narrowing {
-        let restrictions = cube.list.filters.iter().map(|filter| {
+        let first_of_scope = cube.list.filters.len() - self.question.scope.len();
+        let restrictions = cube.list.filters.iter().enumerate().map(|(index, filter)| {
             let position = self.parameters.insert_full(filter.members.iter().flatten().cloned().collect()).0;
             let (dimension, takes_null) = (filter.name.clone(), filter.members.contains(&None));
-            Restriction { dimension, parameter: format!("${}", position + 1), takes_null }
+            Restriction {
+                dimension,
+                parameter: format!("${}", position + 1),
+                takes_null,
+                is_scope: index >= first_of_scope,
+            }
         });
         Narrowing { restrictions: restrictions.collect(), first: self.question.from, last: Some(self.last) }
     }
@@ -74,13 +80,19 @@ impl<'a> Writer<'a> {
         let enrichment = Enrichment { calendar: &cube.calendar, templates: self.templates };
         let fetch = |&index: &usize| {
             let (stream, table) = (cube.streams[index], &cube.tables[cube.streams[index].table]);
-            let members = narrowing.restrictions.iter().zip(&table.filtered);
-            let restrictions = members.map(|(restriction, member)| restriction.sql(&member.sql)).collect();
+            let sql = |is_scope: bool| {
+                let members = narrowing.restrictions.iter().zip(&table.filtered);
+                members
+                    .filter(move |(own, _)| own.is_scope == is_scope)
+                    .map(|(own, member)| own.sql(&member.sql))
+            };
+            let restrictions = sql(false).collect();
             // A level that was reported before the range still holds in it.
-            let of_balance = Narrowing { last: narrowing.last, ..Narrowing::default() };
+            let scope = narrowing.restrictions.iter().filter(|own| own.is_scope).cloned().collect();
+            let of_balance = Narrowing { restrictions: scope, first: None, last: narrowing.last };
             let narrowing = if stream.shape == Shape::Changes { &of_balance } else { narrowing };
             let (source, conditions) =
-                (enrichment.source(table, narrowing)?, Vec::from_iter(narrowing.dates(table)));
+                (enrichment.source(table, narrowing)?, sql(true).chain(narrowing.dates(table)).collect());
             Ok(Fetch { stream: index, source, conditions, restrictions, is_grouped: by_day })
         };
         let fetches: Result<Vec<_>> = streams.iter().map(fetch).collect();
@@ -163,19 +175,20 @@ impl<'a> Writer<'a> {
             let (rule, column) = (stored.part.rule, format!("p{number}"));
             json!({ "roll_up": roll_up_sql(rule, &column), "column": column, "is_id": rule == Rule::Distinct, "may_be_undefined": matches!(rule, Rule::Min | Rule::Max) })
         });
-        let timed = splitter
-            .timed
-            .iter()
-            .zip(1..)
-            .map(|(timed, key)| timed_column(timed, key, cube.parts.len() + key, from));
+        let timed = (cube.parts.len() + 1..).take(splitter.timed.len()).map(|part| format!("p{part}"));
         let tables = cube
             .streams
             .iter()
             .enumerate()
             .filter(|(_, stream)| stream.has_facts)
             .sorted_by_key(|(_, stream)| stream.table);
-        let tables = tables
-            .map(|(index, stream)| json!({ "stream": index, "days": self.days(subject, stream.table) }));
+        let tables = tables.map(|(index, stream)| {
+            let covers = cube.tables[stream.table].granularity;
+            let is_cut = from.filter(|_| covers > Period::Day).map(|from| {
+                format!("({} <> '{from}')", period_sql(&cube.calendar, covers, &format!("(date '{from}')")))
+            });
+            json!({ "stream": index, "days": self.days(subject, stream.table), "is_cut": is_cut })
+        });
         let overlaps = [format!("first_day <= '{}'", self.last)]
             .into_iter()
             .chain(from.map(|from| format!("last_day >= '{from}'")));
@@ -205,18 +218,18 @@ impl<'a> Writer<'a> {
         self.templates.render("sql/query.sql", context)
     }
 
-    /// The timed values as a cube's stage would work them out, and the SQL of its last day.
+    /// The timed values as a cube's stage would work them out, and the SQL of the last day of any.
     fn dense(
         &self,
         subject: &Subject,
         splitter: &Splitter,
         sets: &[GroupingSet],
         narrowing: &Narrowing,
-    ) -> Result<Option<(String, String)>> {
+    ) -> Result<Option<(Value, String)>> {
         if splitter.timed.is_empty() {
             return Ok(None);
         }
-        let reach = splitter.reach();
+        let (reach, all) = (splitter.reach(), (0..subject.cube.tables.len()).collect_vec());
         let first = narrowing
             .first
             .zip(reach)
@@ -224,21 +237,33 @@ impl<'a> Writer<'a> {
             .filter(|first| first.year() > 0);
         let last = add_days(self.last, reach.map_or(0, |(_, ahead)| ahead));
         let facts = self.fetch(subject, &Narrowing { first, last: Some(last), ..narrowing.clone() }, true)?;
-        let edges = |table: usize| {
-            ["first_day", "last_day"].map(|edge| format!("(select {edge} from days{})", table + 1))
-        };
-        let coverage = (0..subject.cube.tables.len()).map(edges).collect_vec();
-        let [earliest, latest] = [0, 1].map(|edge| coverage.iter().map(|edges| &edges[edge]).join(", "));
+        let edge = |name: &str, table: usize| format!("(select {name} from days{})", table + 1);
+        let edges = |name: &str, tables: &[usize]| tables.iter().map(|&table| edge(name, table)).join(", ");
         let first = first.map_or_else(|| "null".to_owned(), |first| format!("date '{first}'"));
-        let bounds =
-            format!("select greatest(least({earliest}), {first}), least(greatest({latest}), date '{last}')");
-        let keys =
-            splitter.timed.iter().map(|timed| Key { name: String::new(), node: timed.node, is_base: false });
-        let stage = Stage::of_query(subject.cube.clone(), splitter.graph.clone(), keys.collect());
-        let cells = StageQuery { stage: &stage, facts: &facts, sets }
-            .cells(&Extent { bounds, coverage }, self.templates)?;
-        let cells = format!("{} where date <= '{}'", cells.trim_end(), self.last);
-        Ok(Some((cells, format!("least(greatest({latest}), date '{}')", self.last))))
+        let horizons = splitter.horizons.iter().enumerate().map(|(position, horizon)| {
+            let own = splitter.timed.iter().zip(subject.cube.parts.len() + 1..).filter(|(timed, _)| timed.horizon == position).collect_vec();
+            let keys = own.iter().map(|(timed, _)| Key { name: String::new(), node: timed.node, is_base: false });
+            let stage = Stage::of_query(subject.cube.clone(), splitter.graph.clone(), keys.collect());
+            let cells = |tables: &[usize]| {
+                let (earliest, latest) = (edges("first_day", &all), edges("last_day", tables));
+                let extent = Extent {
+                    bounds: format!("select greatest(least({earliest}), {first}), least(greatest({latest}), date '{last}')"),
+                    coverage: all.iter().map(|&table| ["first_day", "last_day"].map(|name| edge(name, table))).collect(),
+                };
+                StageQuery { stage: &stage, facts: "select * from daily_facts", sets }.cells(&extent, self.templates)
+            };
+            let values = own.iter().zip(1..).map(|((timed, part), key)| timed_column(timed, key, *part, self.question.from));
+            Ok(json!({
+                "cells": cells(&horizon.tables)?,
+                "later_cells": (horizon.tables != all).then(|| cells(&all)).transpose()?,
+"has_stand_in": horizon.has_stand_in,
+                "last_day": format!("greatest({})", edges("last_day", &horizon.tables)),
+                "values": values.collect_vec(),
+            }))
+        });
+        let last_day = format!("least(greatest({}), date '{}')", edges("last_day", &all), self.last);
+        let dense = json!({ "facts": facts, "last_day": last_day, "horizons": horizons.collect::<Result<Vec<_>>>()? });
+        Ok(Some((dense, last_day)))
     }
 
     /// An enricher runs on the periods' rows, and again on the summary's.

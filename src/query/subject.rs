@@ -15,9 +15,11 @@ use crate::expr::{Graph, PartId};
 use crate::metrics::address::Member;
 use crate::metrics::{CubeList, Dimension, Filter, Frame, MAX_DIMENSIONS, Operand, Part, Resolver, Rule};
 use crate::plan::missing_sql;
-use crate::project::{Cube, Enricher, EnricherStage, FactTable, Key, PassShape, Project};
+use crate::project::{Cube, Enricher, EnricherStage, FactTable, Key, Project};
 
 const MAX_METRICS: usize = 200;
+/// Each comparison doubles the values that a summary needs.
+const MAX_SUFFIXES: usize = 4;
 const MAX_FILTERS: usize = 50;
 const MAX_FILTER_VALUES: usize = 100_000;
 
@@ -135,6 +137,9 @@ impl Subject {
             Resolver::new(registry, Frame { grain, has_gaps: true }, Graph::default(), Default::default());
         let (mut keys, mut added) = (Vec::<Key>::new(), Vec::<Added>::new());
         for name in &question.metrics {
+            if registry.parse_key(name)?.suffixes.len() > MAX_SUFFIXES {
+                return Err(problem!("`{name}` has more than {MAX_SUFFIXES} suffixes"));
+            }
             let node = resolver.key(name)?;
             let Some(enricher) = on_result(name) else {
                 keys.push(Key { name: name.clone(), node, is_base: true });
@@ -210,8 +215,8 @@ impl Subject {
     fn check_scope(&self, scope: &Members) -> Result<()> {
         let tables = self.with_given().into_iter().flat_map(|subject| &subject.cube.tables);
         for (pass, dimension) in tables.flat_map(FactTable::passes).cartesian_product(scope.keys()) {
-            let reads_numbers = pass.shape != PassShape::Members || !pass.metrics.is_empty();
-            if reads_numbers && !pass.keeps_apart(dimension) {
+            let is_plain_lookup = pass.enricher.is_row_by_row() && pass.metrics.is_empty();
+            if !is_plain_lookup && !pass.keeps_apart(dimension) {
                 return Err(problem!(
                     "the enricher `{}` reads the facts of every `{dimension}`, and you may see only some",
                     pass.enricher.name
@@ -219,7 +224,9 @@ impl Subject {
                 .help(format!("if it keeps them apart, it can say so with `partition_by=['{dimension}']`")));
             }
         }
-        Ok(())
+        let mut of_cubes =
+            self.with_given().into_iter().filter_map(|subject| Some((subject, subject.stored.as_ref()?)));
+        of_cubes.try_for_each(|(subject, stored)| stored.check_balances(&subject.cube, scope))
     }
 }
 

@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 
 use indexmap::IndexSet;
+use itertools::Itertools;
 
 use crate::calendar::{Period, Span, Step};
 use crate::expr::{Accumulation, Graph, Node, NodeId, Op, PartId};
@@ -22,6 +23,16 @@ pub struct Timed {
     pub over_range: RollUp,
     /// It is about its whole period, so it has no value in one that the range cuts into.
     pub needs_whole_period: bool,
+    /// The position of its key's [`Horizon`].
+    pub horizon: usize,
+}
+
+/// The tables of a key. It is worked out up to their last day, whatever else is asked for with it.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Horizon {
+    pub tables: Vec<usize>,
+    /// Only then do its values in later periods count towards the summary.
+    pub has_stand_in: bool,
 }
 
 /// How the values of several periods give that of the range.
@@ -47,12 +58,22 @@ pub struct Splitter<'a> {
     cube: &'a Cube,
     pub graph: Graph,
     pub timed: IndexSet<Timed>,
+    pub horizons: IndexSet<Horizon>,
+    /// That of the key being split.
+    horizon: usize,
     done: HashMap<(NodeId, Vec<Step>), NodeId>,
 }
 
 impl<'a> Splitter<'a> {
     pub fn new(cube: &'a Cube, graph: Graph) -> Self {
-        Self { cube, graph, timed: IndexSet::new(), done: HashMap::new() }
+        Self {
+            cube,
+            graph,
+            timed: IndexSet::new(),
+            horizons: IndexSet::new(),
+            horizon: 0,
+            done: HashMap::new(),
+        }
     }
 
     pub fn timed_ids(&self) -> impl Iterator<Item = PartId> {
@@ -67,6 +88,22 @@ impl<'a> Splitter<'a> {
             let plain = self.over_range(root, Vec::new());
             return Split { by_period: plain, over_range: plain, is_timed };
         }
+        let tables = self
+            .graph
+            .parts([root])
+            .into_iter()
+            .map(|part| self.cube.table(part))
+            .sorted()
+            .dedup()
+            .collect_vec();
+        let tables = if tables.is_empty() { (0..self.cube.tables.len()).collect() } else { tables };
+        let has_stand_in = self
+            .graph
+            .reach([root])
+            .into_iter()
+            .any(|id| matches!(self.graph[id], Node::Apply(Op::Coalesce, _)));
+        self.horizon = self.horizons.insert_full(Horizon { tables, has_stand_in }).0;
+        self.done.clear();
         // A rank is among the series that had facts then, which the range's own groups do not tell.
         let shifts_rank = |id: &NodeId| {
             has_shift(id) && self.graph.reach([*id]).iter().any(|id| matches!(self.graph[*id], Node::Rank(_)))
@@ -76,7 +113,7 @@ impl<'a> Splitter<'a> {
         let needs_whole_period =
             self.graph.reach_until([root], is_end).into_iter().any(|id| self.is_of_period(id));
         let over_range = if needs_whole_period { RollUp::Only } else { RollUp::Last };
-        let by_period = self.leaf(Timed { node: root, over_range, needs_whole_period });
+        let by_period = self.leaf(root, over_range, needs_whole_period);
         let over_range = if is_recomputed { self.over_range(root, Vec::new()) } else { by_period };
         Split { by_period, over_range, is_timed }
     }
@@ -92,7 +129,9 @@ impl<'a> Splitter<'a> {
     /// Whether it covers other days than its period's, or is tied to one row of a cube.
     fn is_window(&self, id: NodeId) -> bool {
         match &self.graph[id] {
-            Node::Measure { span, .. } => *span != self.cube.frame().span(),
+            Node::Measure { span, of, .. } => {
+                *span != self.cube.frame().span() || matches!(self.graph[*of], Node::Measure { .. })
+            }
             node => matches!(node, Node::Window { .. } | Node::Column(_) | Node::Sql { windowed: true, .. }),
         }
     }
@@ -104,7 +143,8 @@ impl<'a> Splitter<'a> {
         }
     }
 
-    fn leaf(&mut self, timed: Timed) -> NodeId {
+    fn leaf(&mut self, node: NodeId, over_range: RollUp, needs_whole_period: bool) -> NodeId {
+        let timed = Timed { node, over_range, needs_whole_period, horizon: self.horizon };
         let position = self.timed.insert_full(timed).0;
         self.graph.add(Node::Part(PartId(FIRST_TIMED + position)))
     }
@@ -125,12 +165,8 @@ impl<'a> Splitter<'a> {
                     Rule::Closing => RollUp::Last,
                     _ => RollUp::Only,
                 };
-                let timed = Timed {
-                    node: self.shifted(id, &steps),
-                    over_range,
-                    needs_whole_period: self.is_of_period(id),
-                };
-                self.leaf(timed)
+                let shifted = self.shifted(id, &steps);
+                self.leaf(shifted, over_range, self.is_of_period(id))
             }
             // Here a window is that of the period itself, and the database has grouped by it.
             Node::Measure { of, .. } | Node::Window { of, .. } => self.over_range(of, steps),
@@ -166,9 +202,8 @@ impl<'a> Splitter<'a> {
     /// Undefined if, from any period, the steps lead to before the first fact.
     fn where_steps_lead(&mut self, value: NodeId, steps: &[Step]) -> NodeId {
         let one = self.graph.number(1);
-        let timed =
-            Timed { node: self.shifted(one, steps), over_range: RollUp::Sum, needs_whole_period: true };
-        let witness = self.leaf(timed);
+        let shifted = self.shifted(one, steps);
+        let witness = self.leaf(shifted, RollUp::Sum, true);
         let operands = [self.graph.apply(Op::IsNull, [witness]), self.graph.add(Node::Null), value];
         self.graph.apply(Op::If, operands)
     }

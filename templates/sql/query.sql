@@ -23,39 +23,52 @@ grouped as materialized (
 
 {% if dense %}
 -- Keys that look across time are worked out day by day, from as far back as they need.
-dense as (
-    select grouping_set{{ members }}, date as period
-           {%- for value in timed %}, {{ value.cut }} as {{ value.column }}{% endfor %}
-
-    from (
-{{ dense|trim }}
-    ) as cells
-{% if first_period %}
-    where date >= {{ first_period }}
-{% endif %}
+daily_facts as (
+{{ dense.facts|trim }}
 ),
 
+{% for horizon in dense.horizons %}
+dense{{ loop.index }} as (
+    select grouping_set{{ members }}, date as period, is_summed
+           {%- for value in horizon["values"] %}, {{ value.cut }} as {{ value.column }}{% endfor %}
+
+    from (select true as is_summed, * from (
+{{ horizon.cells|trim }}
+          ) as own
+{% if horizon.later_cells %}
+          union all  -- the periods after its own tables end
+          select {{ horizon.has_stand_in|lower }}, * from (
+{{ horizon.later_cells|trim }}
+          ) as later
+          where ({{ horizon.last_day }} >= {{ dense.last_day }}) is not true and (date <= {{ horizon.last_day }}) is not true
+{% endif %}
+    ) as cells
+    where date <= {{ dense.last_day }}{{ " and date >= " ~ first_period if first_period }}
+),
+
+{% endfor %}
 {% endif %}
 rolled_up as (
     select {{ grouping_set }} as grouping_set{{ members }}, period,
 {% for part in parts %}
            {{ part.roll_up }} as {{ part.column }},
 {% endfor %}
-{% for value in timed %}
-           null::numeric as {{ value.column }},
+{% for column in timed %}
+           null::numeric as {{ column }},
 {% endfor %}
            {% for table in tables %}bool_or(stream = {{ table.stream }}) as has{{ loop.index }}{{ "" if loop.last else ", " }}{% endfor %}
 
     from grouped
     where period is not null
     group by grouping sets ({% for set in sets %}({{ (set + ["period"])|join(", ") }}), ({{ set|join(", ") }}){{ "" if loop.last else ", " }}{% endfor %})
-{% if dense %}
+{% for horizon in (dense.horizons if dense else []) %}
     union all
     select grouping_set{{ members }}, period{{ ", null" * parts|length }}
-           {%- for value in timed %}, {{ value.roll_up }}{% endfor %}{{ ", null" * tables|length }}
-    from dense
-    group by grouping_set{{ members }}, grouping sets ((period), ())
-{% endif %}
+           {%- for column in timed %}, {{ horizon["values"]|selectattr("column", "eq", column)|map(attribute="roll_up")|join or "null" }}{% endfor %}{{ ", null" * tables|length }}
+    from dense{{ loop.index }}
+    group by grouping_set{{ members }}, is_summed, grouping sets ((period), ())
+    having is_summed or period is not null
+{% endfor %}
 {% if has_blank %}
     union all  -- what a group with no facts comes to
     select -1{{ ", null" * (slots + 1 + parts|length + timed|length + tables|length) }}
@@ -70,12 +83,15 @@ layer_0 as (
 {% for part in parts %}
            {{ "max(%s)"|format(part.column) if part.may_be_undefined else "coalesce(max(%s), 0)"|format(part.column) }} as {{ part.column }},
 {% endfor %}
-{% for value in timed %}
-           max({{ value.column }}) as {{ value.column }},
+{% for column in timed %}
+           max({{ column }}) as {{ column }},
 {% endfor %}
 {% for table in tables %}
            (bool_or(has{{ loop.index }}) or (select {{ overlaps }} from days{{ loop.index }})
             and (period is null or period between (select {{ period_of_first_day }} from days{{ loop.index }}) and (select last_day from days{{ loop.index }}))
+{% if table.is_cut %}
+            and (not {{ table.is_cut }} or period > {{ first_period }})  -- else its fact may be dated before the range
+{% endif %}
            ) is true as covered{{ loop.index }},
 {% endfor %}
            bool_or({% for table in tables %}has{{ loop.index }}{{ "" if loop.last else " or " }}{% endfor %}) is true as has_facts
@@ -136,6 +152,7 @@ from (select {{ output.first_day }} as first_day, {{ output.last_day }} as last_
              max(last_day) filter (where period is not null) as last_fact,
              coalesce(sum(facts) filter (where period is null and stream in ({{ tables|map(attribute="stream")|join(", ") }})), 0) as undated,
              array[{% for table in tables %}coalesce(sum(facts) filter (where period is not null and stream = {{ table.stream }}), 0){{ "" if loop.last else ", " }}{% endfor %}] as facts,
-             array[{% for column in output.gaps %}coalesce(sum({{ column }}) filter (where period is not null), 0) > 0{{ "" if loop.last else ", " }}{% endfor %}]::boolean[] as gaps
+             array[{% for column in output.gaps %}coalesce(sum({{ column }}) filter (where period is not null), 0) > 0{{ "" if loop.last else ", " }}{% endfor %}]::boolean[] as gaps,
+             array[{% for table in tables %}{{ table.is_cut or "false" }}{{ "" if loop.last else ", " }}{% endfor %}] as cuts_facts
       from grouped) as about
 {% endif %}

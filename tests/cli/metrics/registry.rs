@@ -65,8 +65,9 @@ dimensions:
 - {key: family, table_column_map: null, data_type: null, enricher: family_lookup}
 ",
     );
-    project.first_stage("", "'x', 'margin'");
-    refused(&project, "finance/registry.yaml", &["fees", "fee_table"]);
+    refused(&project, "finance/registry.yaml", &["no enricher `fee_table`", "no enricher `family_lookup`"]);
+    project.enricher("fee_table", "metrics=['x']", "x / 10.0 as fees", "");
+    project.enricher("family_lookup", "dimensions=['item']", "'all' as family", "");
     project.first_stage("", "'x', 'doubled'");
     project.under_both_engines("", || assert_eq!(project.days("doubled", "A"), "01-01=2"));
 }
@@ -205,7 +206,7 @@ fn unsupported_granularity_is_refused_through_formulas_too() {
         .metric("y", "formula: x\n    supported_granularities: [weekly, monthly]")
         .metric("z", "formula: 2 * y");
     project.stage("stage2", "stage1", "z_ytd");
-    refused(&project, "", &["`y` cannot be daily", "are weekly, monthly", "set the cube's `granularity`"]);
+    refused(&project, "", &["`y` cannot be daily", "are weekly, monthly", "set the `granularity`"]);
     project.first_stage("granularity='weekly'", "'x'").ok("compile --select stage2").says("z_ytd");
 }
 

@@ -188,3 +188,19 @@ fn sellers_token_is_refused_an_enricher_that_could_read_other_sellers() {
     let body = send(&Listening::site(&project), &token, json!({"metrics": ["pnl_pre_ad_margin"]}));
     assert!(body.contains("mb_commission") && !body.contains("results"), "{body}");
 }
+
+#[test]
+fn limited_token_learns_nothing_from_balances_or_lookups() {
+    let project = super::shop::of("('2024-01-01', 'A', 10), ('2024-01-09', 'B', 7)");
+    project.metric("held", "sources: [{table: facts, column: x}]\n    aggregation_rule: closing_balance");
+    project.enriched_dimension("rivals", "dimensions=['item']", "string_agg(item, ',') over ()", "");
+    project.first_stage("", "'x', 'held'").ok("run");
+    let (token, site) = (project.ok("token add a --only item=A").stdout, Listening::site(&project));
+    assert_eq!(post(&site, &token, json!({"metrics": ["held"]})).totals(), ["10"]);
+    for request in
+        [json!({"metrics": ["held"], "source": "cube"}), json!({"metrics": ["x"], "dimensions": ["rivals"]})]
+    {
+        let body = send(&site, &token, request);
+        assert!(body.contains("facts of every `item`") && !body.contains("results"), "{body}");
+    }
+}

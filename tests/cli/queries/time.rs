@@ -134,3 +134,44 @@ fn summary_lists_the_periods_in_which_a_group_has_no_facts() {
     assert_eq!(wider.gaps(), ["2023-12-01 2024-03-01 2024-05-01"]);
     assert_eq!(wider.totals(), ["3"]);
 }
+
+#[test]
+fn window_of_the_period_itself_is_not_cut_by_the_range() {
+    let project = shop::every_day("2024-01-01", "2024-03-31", "1");
+    project.ok("run");
+    let reply = ask_both(&project, "x,x_mtd --from 2024-02-20");
+    assert_eq!(reply.rows(), ["2024-02-01 10 29", "2024-03-01 31 31"]);
+    assert_eq!(reply.totals(), ["41 31"]);
+}
+
+#[test]
+fn key_is_compared_over_its_own_days_whatever_is_asked_with_it() {
+    let project = shop::with_ads(
+        "('2024-01-05', 'A', 10), ('2024-01-25', 'A', 10), ('2024-02-05', 'A', 10)",
+        "('2024-01-01', 'A', 1), ('2024-02-29', 'A', 2)",
+    );
+    project.ok("run");
+    assert_eq!(ask_both(&project, "x_mom --from 2024-02-01").rows(), ["2024-02-01 0"]);
+    assert_eq!(ask_both(&project, "x_mom,spend_mom --from 2024-02-01").rows(), ["2024-02-01 0 1"]);
+}
+
+#[test]
+fn range_that_begins_inside_a_coarse_fact_leaves_it_undefined() {
+    let project = shop::with_ads(
+        "('2024-01-20', 'A', 10), ('2024-02-05', 'A', 20)",
+        "('2024-01-01', 'A', 1), ('2024-02-01', 'A', 2)",
+    );
+    project.edit("models/tables.yml", "served_on}", "served_on, granularity: monthly}");
+    project.first_stage("", "'x'").ok("run");
+    let reply = ask(&project, "x,spend --from 2024-01-15");
+    assert_eq!(reply.rows(), ["2024-01-01 10 null", "2024-02-01 20 2"]);
+}
+
+#[test]
+fn long_stack_of_suffixes_is_refused() {
+    let project = shop::usual();
+    project
+        .cube(&format!("query --metrics x{}", "_yoy_mom_qoq".repeat(7)))
+        .exits(2)
+        .says("more than 4 suffixes");
+}
