@@ -6,6 +6,7 @@ mod db;
 mod diagnostic;
 mod engine;
 mod expr;
+mod kpi;
 mod metrics;
 mod plan;
 mod project;

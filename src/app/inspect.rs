@@ -1,13 +1,15 @@
-//! `cube ls` and `cube compile`, which need no database.
+//! `cube ls` and `cube compile`. They need no database, unless a catalog of KPIs is in one.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use clap::Args;
 use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::{Global, Selectors, print};
+use crate::diagnostic::wording::branch;
 use crate::diagnostic::{Mistakes, Result};
+use crate::kpi::Catalog;
 use crate::project::{Bindings, Kind, Node, NodeId, Project, Selection};
 use crate::runner::Stop;
 use crate::tabular::grid;
@@ -46,16 +48,16 @@ fn tree(project: &Project, selection: &Selection) -> String {
     let mut waiting: Vec<(NodeId, String, String)> =
         roots.map(|(id, _)| (id, String::new(), String::new())).collect();
     waiting.reverse();
-    while let Some((id, branch, trunk)) = waiting.pop() {
+    while let Some((id, lead, trunk)) = waiting.pop() {
         if !drawn.insert(id) {
-            lines.push(format!("{branch}{} (see above)", dag[id].name));
+            lines.push(format!("{lead}{} (see above)", dag[id].name));
             continue;
         }
-        lines.push(format!("{branch}{} ({})", dag[id].name, dag[id].label()));
+        lines.push(format!("{lead}{} ({})", dag[id].name, dag[id].label()));
         for (index, &child) in
             dag.children(id).iter().filter(|child| selection.contains(child)).rev().enumerate()
         {
-            let (fork, bar) = if index == 0 { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+            let (fork, bar) = branch(index == 0);
             waiting.push((child, format!("{trunk}{fork}"), format!("{trunk}{bar}")));
         }
     }
@@ -75,8 +77,21 @@ fn table(selectors: &Selectors, project: &Project) -> Result<(), Stop> {
     Ok(())
 }
 
-pub fn compile(selectors: &Selectors, global: &Global) -> Result<(), Stop> {
+pub async fn compile(selectors: &Selectors, global: &Global) -> Result<(), Stop> {
     let project = global.project()?;
+    let (nodes, mut catalogs) = (selected(selectors, &project)?, HashMap::new());
+    for node in &nodes {
+        let Kind::Kpis(kpis) = &node.kind else { continue };
+        let source = project.dag.named(&kpis.catalog);
+        let catalog = match Catalog::of_seed(source, &project) {
+            Some(catalog) => catalog.map_err(Mistakes::from)?,
+            None => {
+                let session = global.open(&project.settings).await?;
+                Catalog::of_table(source, &project, &*session.store.database.connection().await?).await?
+            }
+        };
+        catalogs.insert(&node.name, catalog);
+    }
     let compile = |node: &Node| -> Result<Option<String>> {
         let sql = match &node.kind {
             Kind::Stage(stage) => crate::plan::compile(stage, &project)?,
@@ -84,12 +99,13 @@ pub fn compile(selectors: &Selectors, global: &Global) -> Result<(), Stop> {
                 let sql = project.render(file, Bindings::of(&node.name))?;
                 sql.wrap("", ";\n").text.trim_start().to_owned()
             }
+            Kind::Kpis(kpis) => crate::kpi::compile(kpis, &catalogs[&node.name], &project)?,
             _ => return Ok(None),
         };
         project.write_target(&format!("compiled/{}", node.path()), sql.as_bytes())?;
         Ok(Some(format!("-- {}\n{sql}", node.path())))
     };
-    let scripts: Result<Vec<_>> = selected(selectors, &project)?.into_par_iter().map(compile).collect();
+    let scripts: Result<Vec<_>> = nodes.par_iter().copied().map(compile).collect();
     print(scripts.map_err(Mistakes::from)?.into_iter().flatten().join("\n"));
     Ok(())
 }

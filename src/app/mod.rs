@@ -3,6 +3,7 @@
 mod access;
 mod ask;
 mod database;
+mod explain;
 mod init;
 mod inspect;
 mod log;
@@ -78,6 +79,8 @@ enum Command {
     Token(token::TokenCommand),
     /// List keys, with what they mean and their formulas
     Metrics(metrics::Metrics),
+    /// Show how a KPI came to its value: its formulas, inputs and adjustments
+    Explain(explain::Explain),
     /// Write a working project for a CSV file, a table or a dbt project's relations
     Init(init::Init),
     /// Run a query and print its result
@@ -201,7 +204,8 @@ async fn dispatch(command: Command, global: &Global) -> Result<(), Stop> {
         Command::Status(status) => status.execute(global).await,
         Command::Report(render) => render.execute(global).await,
         Command::Plan(plan) => plan.execute(global).await,
-        Command::Compile(selectors) => inspect::compile(&selectors, global),
+        Command::Compile(selectors) => inspect::compile(&selectors, global).await,
+        Command::Explain(explain) => explain.execute(global).await,
         Command::Ls(list) => list.execute(global),
         Command::Query(query) => query.execute(global).await,
         Command::Compare(compare) => compare.execute(global).await,

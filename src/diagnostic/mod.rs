@@ -38,6 +38,12 @@ impl Diagnostic {
         self
     }
 
+    /// Puts what it is about before the message.
+    pub fn about(mut self, subject: &str) -> Self {
+        self.0.message = format!("{subject}: {}", self.0.message);
+        self
+    }
+
     pub fn note(mut self, note: impl Into<String>) -> Self {
         self.0.notes.push(without_secrets(&note.into()));
         self

@@ -19,3 +19,8 @@ pub fn count(n: impl TryInto<u64>, noun: &str) -> String {
 pub fn quoted(names: impl IntoIterator<Item = impl Display>) -> String {
     names.into_iter().map(|name| format!("`{name}`")).join(", ")
 }
+
+/// In a drawing of a tree: what stands before a branch, and before the lines beneath it.
+pub fn branch(is_last: bool) -> (&'static str, &'static str) {
+    if is_last { ("└─ ", "   ") } else { ("├─ ", "│  ") }
+}

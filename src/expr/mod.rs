@@ -9,6 +9,6 @@ mod python;
 pub use graph::{
     Accumulation, CellColumn, Comparison, Fold, Graph, Node, NodeId, Op, PartId, Rounding, windowed_already,
 };
-pub use parse::{Scope, lower, parse_expression, primitive, word};
+pub use parse::{Scope, lower, lower_term, parse_expression, primitive, word};
 pub use precision::{Precision, ROUNDED_SCALE, SETTLED_SCALE};
 pub use python::refuse_python;

@@ -28,6 +28,11 @@ pub trait Scope {
 
     fn name(&mut self, name: &str) -> Result<NodeId>;
 
+    /// Fails if formulas here are held to arithmetic, comparisons and the functions that both engines have.
+    fn allow_more(&self, _: &dyn std::fmt::Display) -> Result<()> {
+        Ok(())
+    }
+
     /// The value over all the facts in a window.
     fn over(&mut self, of: NodeId, span: Span) -> Result<NodeId>;
 
@@ -65,6 +70,11 @@ pub fn word(expr: &Expr) -> Option<&str> {
 /// Compiles an expression whose value is a number.
 pub fn lower(expr: &Expr, scope: &mut impl Scope) -> Result<NodeId> {
     Lowering(scope).number(expr)
+}
+
+/// Compiles an expression that may also be true or false.
+pub fn lower_term(expr: &Expr, scope: &mut impl Scope) -> Result<NodeId> {
+    Lowering(scope).any(expr)
 }
 
 struct Lowering<'a, S>(&'a mut S);
@@ -183,6 +193,7 @@ impl<S: Scope> Lowering<'_, S> {
         let Some(arguments) = plain_arguments(function) else { return Ok(None) };
         let name = function.name.to_string().to_lowercase();
         if let (Some(primitive), [of, words @ ..]) = (name.strip_prefix("cube_"), &arguments[..]) {
+            self.0.allow_more(function)?;
             return self.primitive(primitive, of, words);
         }
         let rounding = if name == "round" { Rounding::Nearest } else { Rounding::TowardZero };
@@ -207,6 +218,7 @@ impl<S: Scope> Lowering<'_, S> {
                 return Ok(Some(self.0.graph().apply(Op::If, operands)));
             }
             ("sum" | "count" | "avg" | "min" | "max", _) => {
+                self.0.allow_more(function)?;
                 return Err(problem!(
                     "`{function}` aggregates, but a formula works on metrics that are aggregated already"
                 )
@@ -253,6 +265,7 @@ impl<S: Scope> Lowering<'_, S> {
 
     /// Keeps the outermost construct as SQL text, and compiles its operands.
     fn for_database(&mut self, expr: &Expr) -> Result<NodeId> {
+        self.0.allow_more(expr)?;
         let mut hollow = expr.clone();
         let mut operands = Operands { lowering: self, depth: 0, found: Vec::new() };
         if let ControlFlow::Break(mistake) = hollow.visit(&mut operands) {

@@ -3,7 +3,7 @@
 //! A node gets a column of its own if it is a window function, which cannot be nested, or if it
 //! is used twice, so that the SQL grows no faster than the graph. The others are printed in place.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 use serde::Serialize;
@@ -11,13 +11,21 @@ use serde::Serialize;
 use super::calendar::step_column;
 use crate::calendar::Span;
 use crate::db::literal;
-use crate::expr::{CellColumn, Fold, Graph, Node, NodeId, Op, PartId, Precision, Rounding, SETTLED_SCALE};
+use crate::diagnostic::{Result, problem};
+use crate::expr::{
+    CellColumn, Fold, Graph, Node, NodeId, Op, PartId, Precision, ROUNDED_SCALE, Rounding, SETTLED_SCALE,
+};
 use crate::metrics::GroupingSet;
 use crate::metrics::address::dim_key;
 use crate::project::Cube;
 
 /// Added to a dividend, this makes PostgreSQL work the quotient out to forty places.
 const FORTY_PLACES: &str = "0e-40";
+
+/// Products of products would otherwise double their places at each level.
+const KEPT_PLACES: u32 = 40;
+/// A select list has at most 1,664, and the rows bring some of their own.
+const MAX_COLUMNS: usize = 1600;
 
 #[derive(Default, Serialize)]
 pub struct Layer {
@@ -45,6 +53,8 @@ pub struct Leaves {
     tables: Vec<usize>,
     dimensions: Vec<String>,
     hides_total: bool,
+    /// In place of columns, the SQL of each part, by its id.
+    terms: Vec<String>,
 }
 
 impl Leaves {
@@ -52,10 +62,14 @@ impl Leaves {
         Self { parts, ..Self::default() }
     }
 
+    pub fn of_terms(terms: Vec<String>) -> Self {
+        Self { terms, ..Self::default() }
+    }
+
     pub fn of(cube: &Cube) -> Self {
         let (parts, tables) = cube.parts.iter().map(|stored| (stored.id, cube.table(stored.id))).unzip();
         let hides_total = cube.list.check(GroupingSet::total(cube.list.slots.len())).is_err();
-        Self { parts, tables, dimensions: cube.list.names(), hides_total }
+        Self { parts, tables, dimensions: cube.list.names(), hides_total, terms: Vec::new() }
     }
 
     fn position(&self, part: PartId) -> usize {
@@ -73,11 +87,37 @@ pub struct Printer<'a> {
     precisions: HashMap<NodeId, Precision>,
     /// How each node is referred to.
     texts: HashMap<NodeId, String>,
+    /// The nodes whose type is the database's to decide.
+    foreign: HashSet<NodeId>,
+    /// Products that have been cut to [`KEPT_PLACES`].
+    cut: HashSet<NodeId>,
     layers: Vec<Layer>,
 }
 
 impl<'a> Printer<'a> {
     pub fn new(graph: &'a Graph, leaves: Leaves, roots: &[NodeId]) -> Self {
+        Self::with(graph, leaves, roots, None)
+    }
+
+    /// For more values than a row has columns: each root is worked out once, and several share an array.
+    pub fn packed(graph: &'a Graph, leaves: Leaves, roots: &[NodeId]) -> Result<Self> {
+        // Finding an element takes a step for each one before it, so arrays are no longer than need be.
+        let width = (graph.reach(roots.iter().copied()).len() / 1000).max(8);
+        let mut printer = Self::with(graph, leaves, roots, Some(width));
+        for (layer, depth) in printer.layers.iter_mut().zip(1..) {
+            let arrays = layer.columns.chunks(width).zip(1..);
+            layer.columns = arrays
+                .map(|(values, array)| format!("array[{}] as v{depth}_{array}", values.join(", ")))
+                .collect();
+        }
+        if printer.layers.iter().map(|layer| layer.columns.len()).sum::<usize>() > MAX_COLUMNS {
+            return Err(problem!("the formulas are nested too deeply for one query")
+                .help("split them among several models"));
+        }
+        Ok(printer)
+    }
+
+    fn with(graph: &'a Graph, leaves: Leaves, roots: &[NodeId], width: Option<usize>) -> Self {
         let nodes = graph.reach(roots.iter().copied());
         let precisions = graph.precisions(roots.iter().copied(), |_| 0);
         let mut uses = roots.iter().copied().counts();
@@ -95,7 +135,11 @@ impl<'a> Printer<'a> {
                 *uses.entry(operands[1]).or_default() += 1;
             }
         }
-        let mut printer = Self { graph, leaves, precisions, texts: HashMap::new(), layers: Vec::new() };
+        let (texts, foreign, cut, layers) = Default::default();
+        let mut printer = Self { graph, leaves, precisions, texts, foreign, cut, layers };
+        let places =
+            width.map(|_| graph.precisions(roots.iter().copied(), |_| ROUNDED_SCALE)).unwrap_or_default();
+        let roots: HashSet<_> = roots.iter().collect();
         let (mut depths, mut named) = (HashMap::new(), 0);
         for id in nodes {
             let node = &graph[id];
@@ -104,15 +148,36 @@ impl<'a> Printer<'a> {
             let is_window =
                 !matches!(node, Node::Apply(..) | Node::Measure { .. } | Node::Sql { windowed: false, .. })
                     && (!node.operands().is_empty() || matches!(node, Node::Sql { .. }));
-            if is_window || uses[&id] > 1 && !node.operands().is_empty() {
+            if matches!(node, Node::Null | Node::Sql { .. } | Node::Column(_))
+                || node.operands().iter().any(|operand| printer.foreign.contains(operand))
+            {
+                printer.foreign.insert(id);
+            }
+            let is_kept = width.is_some()
+                && (matches!(node, Node::Part(_)) || roots.contains(&id) && !node.operands().is_empty());
+            if is_window || is_kept || uses[&id] > 1 && !node.operands().is_empty() {
                 (depth, named) = (depth + 1, named + 1);
                 printer.layers.resize_with(printer.layers.len().max(depth), Layer::default);
                 let layer = &mut printer.layers[depth - 1];
                 let columns =
                     if matches!(node, Node::Parent(_)) { &mut layer.of_parent } else { &mut layer.columns };
-                columns.push(format!("{text} as v{named}"));
                 layer.is_fenced |= !is_window;
-                text = format!("v{named}");
+                let place = width.map(|width| {
+                    format!("v{depth}_{}[{}]", columns.len() / width + 1, columns.len() % width + 1)
+                });
+                let (column, reference) = match (place, places.get(&id)) {
+                    (None, _) => (format!("{text} as v{named}"), format!("v{named}")),
+                    (Some(place), _) if graph.is_condition(id) == Some(true) => {
+                        (format!("{text}::integer::numeric"), format!("({place} = 1)"))
+                    }
+                    (Some(place), Some(Precision::Exact(..=KEPT_PLACES))) => (text, place),
+                    (Some(place), _) => {
+                        printer.cut.insert(id);
+                        (format!("round({text}, {KEPT_PLACES})"), place)
+                    }
+                };
+                columns.push(column);
+                text = reference;
             }
             depths.insert(id, depth);
             printer.texts.insert(id, text);
@@ -128,9 +193,14 @@ impl<'a> Printer<'a> {
         self.precisions[&id]
     }
 
+    pub fn term(&self, id: NodeId) -> &str {
+        &self.texts[&id]
+    }
+
     /// The node as it is published: a quotient or a root is rounded.
     pub fn rounded(&self, id: NodeId) -> String {
         match self.precision(id) {
+            Precision::Exact(_) if self.cut.contains(&id) => format!("trim_scale({})", self.numeric(id)),
             Precision::Exact(_) => self.numeric(id),
             rounded => format!("round({}, {})", self.numeric(id), rounded.scale()),
         }
@@ -138,9 +208,7 @@ impl<'a> Printer<'a> {
 
     /// The node, cast if its type is the database's to decide.
     pub fn numeric(&self, id: NodeId) -> String {
-        let is_foreign =
-            |&id: &NodeId| matches!(self.graph[id], Node::Null | Node::Sql { .. } | Node::Column(_));
-        let cast = if self.graph.reach([id]).iter().any(is_foreign) { "::numeric" } else { "" };
+        let cast = if self.foreign.contains(&id) { "::numeric" } else { "" };
         format!("{}{cast}", self.texts[&id])
     }
 
@@ -161,7 +229,12 @@ impl<'a> Printer<'a> {
         match node {
             Node::Null => "null".to_owned(),
             Node::Number(number) => format!("{}::numeric", number.to_plain_string()),
-            Node::Part(part) => format!("p{}", self.leaves.position(*part) + 1),
+            Node::Part(part) => self
+                .leaves
+                .terms
+                .get(part.0)
+                .cloned()
+                .unwrap_or_else(|| format!("p{}", self.leaves.position(*part) + 1)),
             Node::Turnover(part, span) => turnover_column(self.leaves.position(*part), *span),
             Node::Covered(part) => format!("covered{}", self.leaves.tables[self.leaves.position(*part)] + 1),
             Node::Measure { of, .. } => self.texts[of].clone(),

@@ -51,6 +51,11 @@ impl Dag {
         self.names.get(name).copied().ok_or_else(unknown)
     }
 
+    /// For a name that loading has checked.
+    pub fn named(&self, name: &str) -> &Node {
+        &self[self.names[name]]
+    }
+
     pub fn children(&self, id: NodeId) -> &[NodeId] {
         &self.children[id.0]
     }

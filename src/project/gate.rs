@@ -52,6 +52,8 @@ pub enum Check {
         max_age: Age,
     },
     Totals,
+    /// Every adjustment of a KPI table is applied.
+    Adjustments,
     /// A query that must return no rows or, with a condition, only rows that meet it and at least one.
     Query {
         file: Arc<SourceFile>,
@@ -98,7 +100,8 @@ pub enum GateSpec {
     NoNulls(NoNullsSpec),
     RowCount { min: Option<u64>, max: Option<u64>, max_change_pct: Option<f64>, severity: Option<Severity> },
     Freshness { column: Option<String>, max_age: Spanned<String>, severity: Option<Severity> },
-    Totals(TotalsSpec),
+    Totals(PlainSpec),
+    Adjustments(PlainSpec),
     Query { name: String, sql: String, pass_condition: Option<String>, severity: Option<Severity> },
     Contract(Contract),
 }
@@ -121,11 +124,24 @@ pub struct NoNullsSpec {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct TotalsSpec {
+pub struct PlainSpec {
     severity: Option<Severity>,
 }
 
+const ADJUSTMENTS: &str = "adjustments";
+
 impl Gate {
+    /// The gate that a KPI table with adjustments has, unless it declares it itself.
+    pub(super) fn implied(node: &Node) -> Option<Self> {
+        let is_declared = node.gates.iter().any(|gate| matches!(gate.check, Check::Adjustments));
+        (matches!(&node.kind, Kind::Kpis(kpis) if kpis.adjustments.is_some()) && !is_declared).then(|| Self {
+            name: ADJUSTMENTS.to_owned(),
+            severity: Severity::Error,
+            check: Check::Adjustments,
+            place: node.place.find(ADJUSTMENTS),
+        })
+    }
+
     pub(super) fn declared(
         spec: Spanned<Named<GateSpec>>,
         file: &Arc<SourceFile>,
@@ -197,6 +213,14 @@ impl Gate {
                 };
                 return Ok(Self { name, severity: severity.unwrap_or_default(), check, place });
             }
+            GateSpec::Adjustments(_) if !matches!(node.kind, Kind::Kpis(_)) => {
+                return Err(problem!(
+                    "this gate is for a model that calls `kpis()`, and `{}` does not",
+                    node.name
+                )
+                .at(&place));
+            }
+            GateSpec::Adjustments(spec) => (ADJUSTMENTS, spec.severity, Check::Adjustments),
             GateSpec::Totals(spec) => ("totals", spec.severity, stage().map(|_| Check::Totals)?),
         };
         Ok(Self { name: name.to_owned(), severity: severity.unwrap_or_default(), check, place })

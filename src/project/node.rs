@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::config::Config;
 use super::report::Report;
-use super::{Gate, Slice, Stage};
+use super::{Gate, KpiColumns, Kpis, Slice, Stage};
 use crate::db::Relation;
 use crate::diagnostic::{Place, SourceFile};
 
@@ -35,6 +35,8 @@ pub enum Kind {
     Model(Materialization, Arc<SourceFile>),
     Stage(Arc<Stage>),
     Slice(Slice),
+    Kpis(Kpis),
+    KpiColumns(KpiColumns),
     Report(Arc<Report>),
 }
 
@@ -73,7 +75,7 @@ impl Node {
         match self.kind {
             Kind::Source => "source",
             Kind::Seed => "seed",
-            Kind::Model(..) | Kind::Stage(_) => "model",
+            Kind::Model(..) | Kind::Stage(_) | Kind::Kpis(_) | Kind::KpiColumns(_) => "model",
             Kind::Slice(_) => "slice",
             Kind::Report(_) => "report",
         }
@@ -82,7 +84,7 @@ impl Node {
     /// The resource type or, for a model, how it is materialized.
     pub fn label(&self) -> &'static str {
         match self.kind {
-            Kind::Model(Materialization::Table, _) => "table",
+            Kind::Model(Materialization::Table, _) | Kind::Kpis(_) | Kind::KpiColumns(_) => "table",
             Kind::Model(Materialization::View, _) => "view",
             Kind::Model(Materialization::Incremental, _) => "incremental",
             Kind::Model(Materialization::Ephemeral, _) => "ephemeral",

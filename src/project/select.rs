@@ -18,9 +18,12 @@ impl Dag {
     pub fn select(&self, select: &[String], exclude: &[String]) -> Result<Selection, Mistakes> {
         let selected: Selection =
             if select.is_empty() { self.iter().map(|(id, _)| id).collect() } else { self.union(select)? };
-        // A slice is the cube in another shape, and must not lag behind it.
+        // A slice or a flat table is its parent in another shape, and must not lag behind it.
         let children = selected.iter().flat_map(|&id| self.children(id));
-        let slices = children.copied().filter(|&child| matches!(self[child].kind, Kind::Slice(_))).collect();
+        let slices = children
+            .copied()
+            .filter(|&child| matches!(self[child].kind, Kind::Slice(_) | Kind::KpiColumns(_)))
+            .collect();
         let selected = &(&selected | &slices) - &self.union(exclude)?;
         if selected.is_empty() {
             return Err(problem!("nothing is selected").help("`cube ls` lists what the project has").into());

@@ -41,13 +41,7 @@ impl Stage {
         registry: &Registry,
     ) -> Result<Self, Mistakes> {
         let place = sql.place.clone();
-        let alone = Parser::new(&PostgreSqlDialect {}).try_with_sql(&sql.wrap("", "").text).is_ok_and(
-            |mut parser| {
-                parser.next_token().to_string() == CUBE
-                    && parser.next_token() == sqlparser::tokenizer::Token::EOF
-            },
-        );
-        if !alone {
+        if !is_alone(CUBE, sql) {
             return Err(problem!("`cube()` must be all that its model holds")
                 .at(&place.find("cube"))
                 .help("filter and join in the model of the facts, and add keys in a later stage")
@@ -156,6 +150,13 @@ impl Stage {
             })
         })
     }
+}
+
+/// Whether a model is nothing but the call that renders as this word.
+pub(super) fn is_alone(word: &str, sql: &PlacedSql) -> bool {
+    Parser::new(&PostgreSqlDialect {}).try_with_sql(&sql.wrap("", "").text).is_ok_and(|mut parser| {
+        parser.next_token().to_string() == word && parser.next_token() == sqlparser::tokenizer::Token::EOF
+    })
 }
 
 fn add_key(keys: &mut Vec<Key>, name: &str, node: NodeId, registry: &Registry) -> Result<()> {

@@ -38,11 +38,11 @@ impl Run<'_> {
             post_hooks: &hooks.publishing,
         };
         Hooks::run(&hooks.before, &client).await?;
-        let published = if let (true, Kind::Model(_, file)) = (is_incremental, &node.kind) {
+        let published = if is_incremental {
             // The table is changed in place, so nothing is committed until the gates have passed.
             let transaction = client.transaction().await?;
             Hooks::run(&hooks.building, transaction.client()).await?;
-            let mut candidate = self.build_model(id, file, true, transaction.client(), store).await?;
+            let mut candidate = self.build_model(id, true, transaction.client(), store, result).await?;
             result.rows = candidate.rows.take();
             result
                 .warnings
@@ -55,12 +55,12 @@ impl Run<'_> {
             self.keep_lock().await?;
             store.conclude(transaction, node, &candidate, terms).await?
         } else {
-            let mut candidate = if let Kind::Model(_, file) = &node.kind {
+            let mut candidate = if let Kind::Model(..) | Kind::Kpis(_) | Kind::KpiColumns(_) = node.kind {
                 let transaction = client.transaction().await?;
                 // Publishing waits for the disk, and a candidate that is lost before then is of no account.
                 transaction.batch_execute("set local synchronous_commit = off").await?;
                 Hooks::run(&hooks.building, transaction.client()).await?;
-                let candidate = self.build_model(id, file, false, transaction.client(), store).await?;
+                let candidate = self.build_model(id, false, transaction.client(), store, result).await?;
                 transaction.commit().await?;
                 if matches!(candidate.contents, Contents::Table) {
                     store.show_to_older_readers(&client, &candidate).await?;

@@ -20,9 +20,18 @@ impl Run<'_> {
     ) -> Result<()> {
         let rows_before = self.state.borrow().published.get(&node.name).and_then(|published| published.rows);
         let (project, relation, build) = (self.project, &candidate.relation, candidate.build());
-        let subject =
-            Subject { project, client, node, relation, build, rows: candidate.rows.into(), rows_before };
-        check_all(&subject, store, result).await?;
+        let subject = Subject {
+            project,
+            client,
+            store,
+            node,
+            version: Some(candidate.version),
+            relation,
+            build,
+            rows: candidate.rows.into(),
+            rows_before,
+        };
+        check_all(&subject, result).await?;
         candidate.rows = subject.rows.get();
         Ok(())
     }
@@ -38,14 +47,18 @@ impl Run<'_> {
             (self.published_build(&node.name, store).await?, &store.database.connection().await?);
         let (project, relation, build) = (self.project, &node.relation, build.as_ref());
         let rows = build.map(|build| build.rows()).into();
-        check_all(&Subject { project, client, node, relation, build, rows, rows_before: None }, store, result)
-            .await
+        let version = self.state.borrow().published.get(&node.name).map(|published| published.version);
+        check_all(
+            &Subject { project, client, store, node, version, relation, build, rows, rows_before: None },
+            result,
+        )
+        .await
     }
 }
 
 /// Runs every gate, so that one failure does not hide another.
-async fn check_all(subject: &Subject<'_>, store: &Store, result: &mut NodeResult) -> Result<()> {
-    let (node, mut failing) = (subject.node, Vec::new());
+async fn check_all(subject: &Subject<'_>, result: &mut NodeResult) -> Result<()> {
+    let (node, store, mut failing) = (subject.node, subject.store, Vec::new());
     for gate in &node.gates {
         let verdict = subject.check(gate).await.map_err(|fault| fault.at(&gate.place))?;
         let (name, message, passed, severity) =

@@ -121,6 +121,7 @@ impl Plan<'_> {
         self.check_against(&state, store).await?;
 
         store.prepare(&project.templates).await?;
+        crate::kpi::prepare_audit(project, store).await?;
         // What a killed run has left may take up the room that this one needs.
         if lock.is_some()
             && let Err(error) = store.clean(&project.dag).await

@@ -1,13 +1,12 @@
-//! Ordinary models, which go to PostgreSQL as they were written.
-
-use std::sync::Arc;
+//! Models that are one table or view: ordinary ones, which go to PostgreSQL as they were written, and KPIs.
 
 use tokio_postgres::Client;
 
-use super::Run;
 use super::gates::cast_to_contract;
 use super::standing::fingerprint;
-use crate::diagnostic::{Result, SourceFile};
+use super::{NodeResult, Run};
+use crate::diagnostic::{Result, problem};
+use crate::kpi::{Builder, build_flat};
 use crate::project::{Bindings, Kind, Materialization, NodeId};
 use crate::store::{Candidate, Contents, Store};
 
@@ -16,26 +15,59 @@ impl Run<'_> {
     pub(super) async fn build_model(
         &self,
         id: NodeId,
-        file: &Arc<SourceFile>,
         is_incremental: bool,
         client: &Client,
         store: &Store,
+        result: &mut NodeResult,
     ) -> Result<Candidate> {
-        let node = &self.project.dag[id];
-        let bindings = Bindings { is_incremental, ..Bindings::of(&node.name) };
-        let (sql, fingerprint) = (self.project.render(file, bindings)?, fingerprint(node, self.project)?);
-        let inputs = self.state.borrow().inputs(&self.project.dag, id);
+        let (project, node) = (self.project, &self.project.dag[id]);
+        let (fingerprint, inputs) =
+            (fingerprint(node, project)?, self.state.borrow().inputs(&project.dag, id));
         let version = store.next_version().await?;
         let relation = store.candidate_relation(version);
-        let is_view = matches!(node.kind, Kind::Model(Materialization::View, _));
-        let create =
-            sql.wrap(&format!("create {} {relation} as\n", if is_view { "view" } else { "table" }), "");
-        // As a prepared statement, a model can be one query and no more.
-        let rows = client.execute_typed(&create.text, &[]).await.map_err(|error| create.blame(&error))?;
-        if !is_view {
+        let (mut contents, mut records) = (Contents::Table, None);
+        let rows = match &node.kind {
+            Kind::Model(materialization, file) => {
+                let sql = project.render(file, Bindings { is_incremental, ..Bindings::of(&node.name) })?;
+                let is_view = *materialization == Materialization::View;
+                let create = sql
+                    .wrap(&format!("create {} {relation} as\n", if is_view { "view" } else { "table" }), "");
+                // As a prepared statement, a model can be one query and no more.
+                let rows =
+                    client.execute_typed(&create.text, &[]).await.map_err(|error| create.blame(&error))?;
+                if is_view {
+                    contents = Contents::View { sql: sql.wrap("", "").text };
+                }
+                (!is_view).then_some(rows)
+            }
+            Kind::Kpis(kpis) => {
+                let built = Builder { node, kpis, project, store, client, version }.build(&relation).await?;
+                result.warnings.extend(built.warnings);
+                records = built.audit;
+                Some(built.rows)
+            }
+            Kind::KpiColumns(flat) => {
+                let long = project.dag.named(&flat.of);
+                let Kind::Kpis(kpis) = &long.kind else { unreachable!("loading checks it") };
+                let published = self.state.borrow().published.get(&flat.of).cloned();
+                let current = self::fingerprint(long, project)?;
+                let version = published
+                    .filter(|published| published.fingerprint == current)
+                    .ok_or_else(|| {
+                        problem!("`{}` has changed since it was built", flat.of)
+                            .help(format!("run `cube run --select {}+`", flat.of))
+                    })?
+                    .version;
+                Some(
+                    build_flat(flat, &Builder { node, kpis, project, store, client, version }, &relation)
+                        .await?,
+                )
+            }
+            _ => unreachable!("it is not a model"),
+        };
+        if rows.is_some() {
             cast_to_contract(node, &relation, client).await?;
         }
-        let contents = if is_view { Contents::View { sql: sql.wrap("", "").text } } else { Contents::Table };
-        Ok(Candidate { version, relation, contents, inputs, fingerprint, rows: (!is_view).then_some(rows) })
+        Ok(Candidate { version, relation, contents, inputs, fingerprint, rows, records })
     }
 }

@@ -82,6 +82,7 @@ impl Run<'_> {
             inputs: Inputs::new(),
             fingerprint,
             rows: Some(rows),
+            records: None,
         })
     }
 }

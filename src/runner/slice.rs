@@ -20,7 +20,15 @@ impl Run<'_> {
         let relation = store.candidate_relation(version);
         store.database.connection().await?.batch_execute(&format!("create view {relation} as {sql}")).await?;
         let fingerprint = fingerprint(&self.project.dag[id], self.project)?;
-        Ok(Candidate { version, relation, contents: Contents::View { sql }, inputs, fingerprint, rows: None })
+        Ok(Candidate {
+            version,
+            relation,
+            contents: Contents::View { sql },
+            inputs,
+            fingerprint,
+            rows: None,
+            records: None,
+        })
     }
 }
 
@@ -37,7 +45,7 @@ fn slice_sql(slice: &Slice, build: &Build, templates: &Templates) -> Result<Stri
     });
     let context = json!({
         "grain": std::iter::once(json!({ "name": "date", "value": "date" })).chain(members).collect_vec(),
-        "keys": keys,
+        "keys": keys.iter().map(|key| json!({ "key": key, "column": key })).collect_vec(),
         "key_column": "metric_key",
         "value": "metric_value",
         "rows": format!("{} join {} on address = dim_key_grouping", build.long_view(), build.series_table()),

@@ -60,6 +60,8 @@ pub(super) fn fingerprint(node: &Node, project: &Project) -> Result<String> {
                 .chain(slice.keys(std::iter::empty()))
                 .for_each(|name| _ = hash.update(name.as_bytes()).update(b"\0"));
         }
+        Kind::Kpis(kpis) => _ = hash.update(&serde_json::to_vec(kpis).expect("plain data")),
+        Kind::KpiColumns(flat) => _ = hash.update(&serde_json::to_vec(flat).expect("plain data")),
         Kind::Source | Kind::Report(_) => {}
     }
     Ok(hash.finalize().to_string())

@@ -18,11 +18,12 @@ impl Store {
         // Later builds read earlier ones, and so go first.
         let unused = format!(
             "select id, relname::text, relkind = 'v'
-             from pg_class, cast(substring(relname from '^(?:b|cube_candidate_|cube_retired_)([0-9]+)') as int8) as id
+             from pg_class, cast(substring(relname from '^(?:b|k|cube_candidate_|cube_retired_)([0-9]+)') as int8) as id
              where relnamespace = (select oid from pg_namespace where nspname = $1) and relkind in ('r', 'v')
                and id is not null
                and id not in (select jsonb_array_elements(manifest -> 'lineage')::int8
                               from {published} join {builds} on builds.id in (build, previous_build)
+                              union select version from {published} where relname like 'k%'
                               union select rejected from {failures} where rejected is not null)
              order by id desc, relkind desc"
         );

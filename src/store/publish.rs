@@ -28,6 +28,8 @@ pub struct Candidate {
     pub fingerprint: String,
     /// If they have been counted.
     pub rows: Option<u64>,
+    /// A statement that belongs to publishing it, and runs in that transaction.
+    pub records: Option<String>,
 }
 
 pub enum Contents {
@@ -56,6 +58,7 @@ impl Candidate {
             inputs: build.inputs.clone(),
             fingerprint: build.fingerprint.clone(),
             rows: Some(build.rows()),
+            records: None,
             contents: Contents::Cube(build.into()),
         }
     }
@@ -132,6 +135,9 @@ impl Store {
         candidate: &Candidate,
         terms: Terms<'_>,
     ) -> Result<Published, Failure> {
+        if let Some(records) = &candidate.records {
+            transaction.batch_execute(records).await?;
+        }
         for hook in terms.post_hooks {
             let blame =
                 |error| if is_busy(&error) { Failure::Server(error) } else { hook.blame(&error).into() };

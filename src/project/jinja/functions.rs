@@ -10,11 +10,12 @@ use super::globals::default_in;
 use super::mutable::from_json;
 use super::relation::RelationValue;
 use super::scope::Rendering;
-use super::{CELLS, CUBE, CubeCall, StageCall, has_tags};
+use super::{CELLS, CUBE, CubeCall, KPIS, StageCall, has_tags};
 use crate::db::identifier;
 use crate::diagnostic::{Context, Diagnostic, problem};
 use crate::project::config::Layer;
 use crate::project::dbt::unsupported;
+use crate::project::{Kind, KpiColumns, Kpis};
 
 pub fn register(environment: &mut Environment) {
     let source =
@@ -33,6 +34,8 @@ pub fn register(environment: &mut Environment) {
     environment.add_function("cells", cells);
     environment.add_function("cell_keys", || "date, dim_key_grouping");
     environment.add_function("suffix", suffix);
+    environment.add_function("kpis", kpis);
+    environment.add_function("kpi_columns", kpi_columns);
 }
 
 fn model(state: &State, first: &str, second: Option<&str>, options: Kwargs) -> Result<Value, Error> {
@@ -168,6 +171,35 @@ fn suffix(state: &State, suffixes: Value, keys: Value) -> Result<String, Error> 
     Ok(suffixed.process_results(|keys| keys.map(|key| identifier(&key)).join(", "))?)
 }
 
+fn kpis(state: &State, inputs: Value, options: Kwargs) -> Result<&'static str, Error> {
+    let kpis = Kpis {
+        inputs: node_name(&inputs)?,
+        catalog: node_name(&options.get("catalog")?)?,
+        adjustments: options.get::<Option<Value>>("adjustments")?.as_ref().map(node_name).transpose()?,
+        grain: names(&options.get("grain")?)?,
+        labels: optional_names(&options, "labels")?,
+    };
+    options.assert_all_used()?;
+    kpis.check()?;
+    Rendering::of(state).recorded().kpi = Some(Kind::Kpis(kpis));
+    Ok(KPIS)
+}
+
+fn kpi_columns(state: &State, of: Value, options: Kwargs) -> Result<&'static str, Error> {
+    let columns = KpiColumns { of: node_name(&of)?, kpis: optional_names(&options, "kpis")? };
+    options.assert_all_used()?;
+    Rendering::of(state).recorded().kpi = Some(Kind::KpiColumns(columns));
+    Ok(KPIS)
+}
+
+fn optional_names(options: &Kwargs, key: &str) -> Result<Vec<String>, Error> {
+    options
+        .get::<Option<Value>>(key)?
+        .filter(|list| list.len() != Some(0))
+        .as_ref()
+        .map_or(Ok(Vec::new()), names)
+}
+
 fn record_stage(state: &State, call: StageCall) -> Result<(), Error> {
     match Rendering::of(state).recorded().stage.replace(call) {
         Some(_) => Err(problem!("a model can call `cube()` or `cells()` only once").into()),
@@ -188,7 +220,7 @@ fn names(value: &Value) -> Result<Vec<String>, Error> {
         None => value.try_iter()?.map(|name| name.to_string()).collect(),
     };
     if names.is_empty() {
-        Err(problem!("this list is empty").help("name at least one key").into())
+        Err(problem!("this list is empty").help("name at least one").into())
     } else {
         Ok(names)
     }

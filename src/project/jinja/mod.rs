@@ -26,8 +26,9 @@ use crate::diagnostic::{Mistakes, Place, Result, SourceFile};
 use crate::metrics::Registry;
 use crate::templates::{Templates, explain};
 
-/// What `cube()` and `cells()` render as. The stage's SQL is printed from its plan.
+/// What `cube()`, `kpis()` and `cells()` render as. Their SQL is printed from a plan.
 pub const CUBE: &str = "cube_of_facts";
+pub const KPIS: &str = "cube_kpis";
 pub const CELLS: &str = "cube_cells";
 
 pub struct Jinja {
@@ -91,6 +92,8 @@ pub struct Recorded {
     pub refs: Vec<String>,
     pub config: Vec<Layer>,
     pub stage: Option<StageCall>,
+    /// What `kpis()` or `kpi_columns()` makes of the model.
+    pub kpi: Option<super::Kind>,
     /// The rendering failed at a ref to a disabled node.
     pub reads_disabled: bool,
     /// On its way from `return()` to the macro's caller.

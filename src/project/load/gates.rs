@@ -46,7 +46,11 @@ impl Loader<'_> {
                 tests.extend(self.mistakes.keep(test));
             }
         }
-        order.iter().for_each(|&id| self.grant(id));
+        for &id in &order {
+            self.grant(id);
+            let implied = Gate::implied(&self.nodes[id.0]);
+            self.nodes[id.0].gates.extend(implied);
+        }
         tests.extend(self.singular_tests()?);
 
         let survey =

@@ -12,7 +12,8 @@ use crate::diagnostic::{Mistakes, Result, SourceFile, problem};
 use crate::project::config::merged;
 use crate::project::dag::build_order;
 use crate::project::dbt::Quoting;
-use crate::project::jinja::{Known, Recorded, StageCall};
+use crate::project::jinja::{KPIS, Known, Recorded, StageCall};
+use crate::project::stage::is_alone;
 use crate::project::{Bindings, Kind, Materialization, Node, NodeId};
 
 const NAMING: [&str; 2] = [
@@ -45,7 +46,10 @@ impl Loader<'_> {
                 continue;
             };
             node.config = config;
-            let settled = self.settle(&mut node, &recorded);
+            let settled = match recorded.kpi.take().zip(sql.as_ref()) {
+                Some((kind, sql)) => settle_kpis(&mut node, kind, sql),
+                None => self.settle(&mut node, &recorded),
+            };
             self.mistakes.keep(settled.map_err(|mistake| mistake.at(&node.place)));
             if let Kind::Slice(slice) = &node.kind {
                 recorded.refs.push(slice.cube.clone());
@@ -147,8 +151,22 @@ impl Loader<'_> {
                 let disabled = || problem!("`{name}` is disabled").at(&node.place.find(name));
                 let id =
                     *self.names.get(name).ok_or_else(|| disabled().help("enable it, or remove this ref"))?;
-                if node.label() == "cube" && self.nodes[id.0].label() == "ephemeral" {
-                    let mistake = problem!("a cube cannot read `{name}`, which is ephemeral");
+                let parent = &self.nodes[id.0];
+                if matches!(&node.kind, Kind::KpiColumns(flat) if flat.of == *name)
+                    && !matches!(parent.kind, Kind::Kpis(_))
+                {
+                    return Err(problem!(
+                        "`kpi_columns()` reads a model that calls `kpis()`, and `{name}` does not"
+                    )
+                    .at(&node.place.find(name)));
+                }
+                if (node.label() == "cube" || matches!(node.kind, Kind::Kpis(_)))
+                    && parent.label() == "ephemeral"
+                {
+                    let mistake = problem!(
+                        "{} cannot read `{name}`, which is ephemeral",
+                        if node.label() == "cube" { "a cube" } else { "`kpis()`" }
+                    );
                     return Err(mistake.at(&node.place.find(name)).help("make it a view or a table"));
                 }
                 Ok(id)
@@ -207,4 +225,21 @@ impl Loader<'_> {
             }
         }
     }
+}
+
+fn settle_kpis(node: &mut Node, kind: Kind, sql: &PlacedSql) -> Result<()> {
+    if !is_alone(KPIS, sql) {
+        return Err(problem!("`kpis()` or `kpi_columns()` must be all that its model holds")
+            .help("filter and join in the models before and after it"));
+    }
+    // A folder's setting is for its ordinary models.
+    let own = node
+        .place
+        .search("materialized")
+        .filter(|_| node.config.materialized.is_some_and(|kind| kind != Materialization::Table));
+    if let Some(place) = own {
+        return Err(problem!("a model of KPIs is always a table").at(&place).help("remove `materialized`"));
+    }
+    node.kind = kind;
+    Ok(())
 }

@@ -1,5 +1,6 @@
 //! Checks a table, a view or a cube against one gate.
 
+mod adjustments;
 mod contract;
 mod cube;
 mod query;
@@ -15,12 +16,15 @@ use crate::db::{Relation, columns, find_column, identifier};
 use crate::diagnostic::Result;
 use crate::diagnostic::wording::{count, number};
 use crate::project::{Check, Gate, Node, Project};
-use crate::store::Build;
+use crate::store::{Build, Store};
 
 pub struct Subject<'a> {
     pub project: &'a Project,
     pub client: &'a Client,
+    pub store: &'a Store,
     pub node: &'a Node,
+    /// Of those rows. A source has none.
+    pub version: Option<i64>,
     /// Where the node's rows are: its candidate, if it has one.
     pub relation: &'a Relation,
     pub build: Option<&'a Build>,
@@ -50,6 +54,7 @@ impl Subject<'_> {
             Check::KeyFloor { at_least, keys, on_latest_date } => {
                 Ok(cube::key_floor(build(), *at_least, keys, *on_latest_date))
             }
+            Check::Adjustments => self.adjustments().await,
             Check::Totals => self.totals(build()).await,
             // The view leaves out every cell without a value, so there is nothing to scan for.
             Check::NoNulls { .. } if self.build.is_some() => {

@@ -1,0 +1,284 @@
+//! The catalog: each KPI's formula, checked and put in dependency order.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::ControlFlow;
+
+use indexmap::{IndexMap, IndexSet};
+use itertools::Itertools;
+use petgraph::algo::{astar, kosaraju_scc};
+use petgraph::graph::{DiGraph, NodeIndex};
+use sqlparser::ast::{Expr, visit_expressions};
+use sqlparser::dialect::PostgreSqlDialect;
+use sqlparser::tokenizer::{Token, Tokenizer, Whitespace};
+use tokio_postgres::Client;
+use tokio_postgres::types::Json;
+
+use super::formulas::Formulas;
+use crate::diagnostic::wording::{count, number, quoted};
+use crate::diagnostic::{Diagnostic, Place, Result, problem};
+use crate::expr::{parse_expression, word};
+use crate::project::{Kind, Node, Project};
+use crate::tabular::{Table, parse_flag};
+
+const MAX_KPIS: usize = 20_000;
+const MAX_LEVELS: usize = 200;
+/// Formulas are followed by recursion, here and in the database.
+const MAX_TOKENS: usize = 2000;
+const MISTAKES_SHOWN: usize = 30;
+
+/// A row's cells as text, by column name in lower case.
+type Fields = HashMap<String, Option<String>>;
+
+pub struct Kpi {
+    pub name: Option<String>,
+    pub text: String,
+    pub formula: Expr,
+    /// The inputs and the KPIs that the formula names.
+    pub uses: IndexSet<String>,
+    pub is_adjustable: bool,
+}
+
+pub struct Catalog {
+    /// By id, as they are listed.
+    pub kpis: IndexMap<String, Kpi>,
+    /// Their positions, each after those that it uses.
+    pub order: Vec<usize>,
+}
+
+/// Each mistake, with its KPI.
+#[derive(Default)]
+struct Findings(Vec<(String, Diagnostic)>);
+
+impl Catalog {
+    /// Selects a table's rows as [`Fields`].
+    pub(super) fn rows_sql(node: &Node) -> String {
+        format!(
+            "select row_number() over () as position, (select jsonb_object_agg(lower(trim(key)), value) from jsonb_each_text(to_jsonb(cube_row.*))) as fields
+             from {} as cube_row limit {}",
+            node.relation,
+            MAX_KPIS + 1
+        )
+    }
+
+    /// Straight from its table. Every name that is not a KPI is taken for an input.
+    pub async fn of_table(node: &Node, project: &Project, client: &Client) -> Result<Self> {
+        Self::read(&format!("({}) as catalog", Self::rows_sql(node)), None, node, project, client).await
+    }
+
+    /// Likewise, if it is a seed.
+    pub fn of_seed(node: &Node, project: &Project) -> Option<Result<Self>> {
+        let rows = seed_rows(node, project)?;
+        Some(rows.and_then(|rows| {
+            Self::new(rows.into_iter().map(|(fields, _)| fields).collect(), None, node, project)
+        }))
+    }
+
+    /// `rows` is a relation like that of [`Self::rows_sql`].
+    pub(super) async fn read(
+        rows: &str,
+        inputs: Option<&HashSet<String>>,
+        node: &Node,
+        project: &Project,
+        client: &Client,
+    ) -> Result<Self> {
+        let rows = client.query_typed(&format!("select fields from {rows} order by position"), &[]).await?;
+        Self::new(rows.iter().map(|row| row.get::<_, Json<Fields>>(0).0).collect(), inputs, node, project)
+    }
+
+    fn new(
+        rows: Vec<Fields>,
+        inputs: Option<&HashSet<String>>,
+        node: &Node,
+        project: &Project,
+    ) -> Result<Self> {
+        let whole = |mistake: Diagnostic| Err(mistake.at(&node.place));
+        let Some(first) = rows.first() else {
+            return whole(problem!("the catalog `{}` has no KPIs", node.name));
+        };
+        if rows.len() > MAX_KPIS {
+            return whole(problem!(
+                "the catalog `{}` has more than {} KPIs",
+                node.name,
+                number(MAX_KPIS as u64)
+            ));
+        }
+        if let Some(column) =
+            ["kpi_id", "formula_expr"].into_iter().find(|column| !first.contains_key(*column))
+        {
+            return whole(
+                problem!("the catalog `{}` has no column `{column}`", node.name)
+                    .note(format!("it has {}", quoted(first.keys().sorted()))),
+            );
+        }
+        let (mut kpis, mut findings, mut ids) = (IndexMap::new(), Findings::default(), IndexSet::new());
+        for (fields, row) in rows.iter().zip(1..) {
+            let Some(id) = text(fields, "kpi_id") else {
+                findings.0.push((format!("row {row}"), problem!("it has no `kpi_id`")));
+                continue;
+            };
+            let is_new = ids.insert(id);
+            let kpi = if is_new { Kpi::read(fields) } else { Err(problem!("it is in the catalog twice")) };
+            match kpi {
+                Ok(kpi) => drop(kpis.insert(id.to_owned(), kpi)),
+                Err(mistake) => findings.0.push((id.to_owned(), mistake)),
+            }
+        }
+        for ((id, kpi), inputs) in kpis.iter().cartesian_product(inputs) {
+            if inputs.contains(id) {
+                findings
+                    .0
+                    .push((id.clone(), problem!("an input has the same id").help("rename one of the two")));
+            }
+            let unknown =
+                kpi.uses.iter().filter(|name| !ids.contains(name.as_str()) && !inputs.contains(*name));
+            for name in unknown {
+                let mut mistake = problem!("its formula uses `{name}`, which is neither a KPI nor an input");
+                if findings.0.len() < MISTAKES_SHOWN {
+                    mistake = mistake
+                        .suggest(name, ids.iter().copied().chain(inputs.iter().map(String::as_str).sorted()));
+                }
+                findings.0.push((id.clone(), mistake));
+            }
+        }
+        let order = order(&kpis, &mut findings);
+        findings.check(node, project).map(|()| Self { kpis, order })
+    }
+}
+
+fn text<'a>(fields: &'a Fields, column: &str) -> Option<&'a str> {
+    fields.get(column)?.as_deref().map(str::trim).filter(|text| !text.is_empty())
+}
+
+impl Kpi {
+    fn read(fields: &Fields) -> Result<Self> {
+        let written = text(fields, "formula_expr").ok_or_else(|| problem!("it has no formula"))?;
+        let formula = parse(written)?;
+        Formulas::check(&formula)?;
+        let mut uses = IndexSet::new();
+        _ = visit_expressions(&formula, |expr| {
+            uses.extend(word(expr).map(String::from));
+            ControlFlow::<()>::Continue(())
+        });
+        if fields.contains_key("depends_on") {
+            // An array in a table comes as `["a", "b"]`.
+            let listed = text(fields, "depends_on").unwrap_or_default().split([',', ';', '|']);
+            let listed =
+                listed.map(|name| name.trim_matches(|c: char| c.is_whitespace() || "[]{}\"".contains(c)));
+            let listed: IndexSet<_> = listed.filter(|name| !name.is_empty()).map(String::from).collect();
+            let fault = (uses
+                .difference(&listed)
+                .next()
+                .map(|name| format!("its formula uses `{name}`, which `depends_on` lacks")))
+            .or(listed
+                .difference(&uses)
+                .next()
+                .map(|name| format!("its `depends_on` has `{name}`, which the formula does not use")));
+            if let Some(fault) = fault {
+                return Err(Diagnostic::new(fault)
+                    .help(format!("if the formula is right, write `{}`", uses.iter().format(","))));
+            }
+        }
+        let flag = text(fields, "is_adjustable").map(|flag| {
+            parse_flag(flag)
+                .ok_or_else(|| problem!("its `is_adjustable` is `{flag}`").help("write true or false"))
+        });
+        let name = text(fields, "kpi_name").map(String::from);
+        Ok(Self {
+            name,
+            text: written.to_owned(),
+            formula,
+            uses,
+            is_adjustable: flag.transpose()?.unwrap_or(false),
+        })
+    }
+}
+
+fn parse(text: &str) -> Result<Expr> {
+    let tokens = Tokenizer::new(&PostgreSqlDialect {}, text).tokenize().unwrap_or_default();
+    // `A --B` would be `A`, and `B.C` would be `C`.
+    let is_comment = |token: &Token| {
+        matches!(
+            token,
+            Token::Whitespace(Whitespace::SingleLineComment { .. } | Whitespace::MultiLineComment(_))
+        )
+    };
+    if tokens.iter().any(is_comment) {
+        return Err(problem!("a formula cannot hold a comment").help("write two minus signs as `- -`"));
+    }
+    if tokens.contains(&Token::Period) {
+        return Err(problem!("a name in its formula has a `.`").help("put such an id in double quotes"));
+    }
+    if tokens.iter().filter(|token| !matches!(token, Token::Whitespace(_))).count() > MAX_TOKENS {
+        return Err(problem!("its formula has more than {MAX_TOKENS} names, numbers and signs")
+            .help("split it into several KPIs"));
+    }
+    parse_expression(text)
+}
+
+fn order(kpis: &IndexMap<String, Kpi>, findings: &mut Findings) -> Vec<usize> {
+    let used = |position: usize| kpis[position].uses.iter().filter_map(|name| kpis.get_index_of(name));
+    let id = |position: usize| kpis.get_index(position).expect("it is a position").0;
+    let mut graph = DiGraph::<(), (), usize>::default();
+    kpis.iter().for_each(|_| _ = graph.add_node(()));
+    graph.extend_with_edges(
+        (0..kpis.len()).flat_map(|position| used(position).map(move |other| (position, other))),
+    );
+    let (mut order, mut levels) = (Vec::new(), vec![0; kpis.len()]);
+    // Each group of KPIs that use one another comes after all that it uses.
+    for group in kosaraju_scc(&graph) {
+        let first = group.iter().min().expect("no group is empty").index();
+        if let Some(next) = used(first).find(|&other| group.contains(&NodeIndex::new(other))) {
+            let (_, path) = astar(&graph, next.into(), |node| node.index() == first, |_| 1, |_| 0)
+                .expect("they reach one another");
+            let circle = path.iter().map(|node| id(node.index())).join(" -> ");
+            findings
+                .0
+                .push((id(first).clone(), problem!("formulas go in a circle: {} -> {circle}", id(first))));
+        }
+        levels[first] = 1 + used(first).map(|other| levels[other]).max().unwrap_or(0);
+        if levels[first] == MAX_LEVELS + 1 {
+            findings.0.push((
+                id(first).clone(),
+                problem!("it is more than {MAX_LEVELS} levels of formulas away from the inputs"),
+            ));
+        }
+        order.push(first);
+    }
+    order
+}
+
+/// Each row, with its line.
+fn seed_rows(node: &Node, project: &Project) -> Option<Result<Vec<(Fields, u64)>>> {
+    let read = || {
+        let (mut table, mut rows) = (Table::open(&project.settings.root, node.path())?, Vec::new());
+        let columns = table.header.iter().map(|name| name.to_lowercase()).collect_vec();
+        while let Some(record) = table.next_record()?.filter(|_| rows.len() <= MAX_KPIS) {
+            let cells = (0..columns.len()).map(|column| record.cell(column).map(String::from));
+            rows.push((columns.iter().cloned().zip(cells).collect(), record.line));
+        }
+        Ok(rows)
+    };
+    matches!(node.kind, Kind::Seed).then(read)
+}
+
+impl Findings {
+    fn check(self, node: &Node, project: &Project) -> Result<()> {
+        if self.0.is_empty() {
+            return Ok(());
+        }
+        let rows = seed_rows(node, project).and_then(Result::ok).unwrap_or_default();
+        let placed = self.0.iter().take(MISTAKES_SHOWN).map(|(id, mistake)| {
+            let line = rows.iter().rfind(|(fields, _)| text(fields, "kpi_id") == Some(id));
+            let mistake = mistake.clone().about(&format!("`{id}`"));
+            line.into_iter().fold(mistake, |mistake, (_, line)| mistake.at(&Place::line(node.path(), *line)))
+        });
+        Err(match placed.exactly_one() {
+            Ok(only) => only.at(&node.place),
+            Err(several) => {
+                let all = problem!("the catalog `{}` has {}", node.name, count(self.0.len(), "mistake"))
+                    .at(&node.place);
+                several.fold(all, |all, mistake| all.note(mistake.to_string()))
+            }
+        })
+    }
+}
