@@ -4,7 +4,6 @@ Prints Markdown. Needs psql, and a PostgreSQL server's programs unless --url is 
 """
 
 import argparse
-import json
 import statistics
 import sys
 from collections.abc import Iterator
@@ -54,8 +53,7 @@ def time_suffixes(project: Project, repeat: int) -> Iterator[str]:
     for _ in range(repeat):
         project.database.run("checkpoint")
         project.run("--select", "stage1", "only_*", "--threads", "1", "--engine", "native")
-        results = json.loads((project.folder / "target/run_results.json").read_text())["results"]
-        runs.append({node["name"]: node["seconds"] / len(MEASURES) for node in results})
+        runs.append({name: seconds / len(MEASURES) for name, seconds in project.node_seconds().items()})
     yield f"An average key of the {REFERENCE_KEYS} takes {average * 1000:.0f} ms.\n"
     yield "| suffix | one more key | ratio to the average |\n|---|--:|--:|"
     costs = {suffix: statistics.median(run[f"only_{suffix}"] for run in runs) for suffix in suffixes}

@@ -1,5 +1,6 @@
 """The repository's demo project, rebuilt on the reference facts."""
 
+import json
 import os
 import shutil
 import statistics
@@ -33,11 +34,19 @@ class Project:
     folder: Path
     database: Database
 
-    def run(self, *arguments: str) -> Measurement:
+    def command(self, *arguments: str) -> Measurement:
         # CUBE_SCHEMA, CUBE_ENGINE and the like would change what is measured.
         environment = {name: value for name, value in os.environ.items() if not name.startswith("CUBE_")}
         options = ["--project-dir", str(self.folder), "--database-url", self.database.url]
-        return measure([self.cube, *options, "run", *arguments], environment)
+        return measure([self.cube, *options, *arguments], environment)
+
+    def run(self, *arguments: str) -> Measurement:
+        return self.command("run", *arguments)
+
+    def node_seconds(self) -> dict[str, float]:
+        """How long each node of the last run took."""
+        results = json.loads((self.folder / "target/run_results.json").read_text())["results"]
+        return {node["name"]: node["seconds"] for node in results}
 
     def time_build(self, *options: str) -> Measurement:
         self.database.run("checkpoint")

@@ -1,0 +1,2 @@
+name: site_costs
+database: embedded

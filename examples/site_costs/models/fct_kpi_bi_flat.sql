@@ -1,0 +1,1 @@
+{{ kpi_columns(ref('fct_kpi_values')) }}
