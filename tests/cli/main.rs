@@ -14,6 +14,7 @@ mod harness;
 mod incremental;
 mod init;
 mod interfaces;
+mod kpis;
 mod metrics;
 mod mistakes;
 mod neighbours;
