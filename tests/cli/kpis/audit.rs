@@ -32,7 +32,7 @@ fn an_adjustment_with_an_id_is_followed_from_first_to_last() {
             &project,
             "model, subject, event, kpi_id, cell, adjustment_id, author, recorded_at <= now()"
         ),
-        [r#"kpi_values|adjustment|applied|MARGIN|{"site": 2, "month": 1}|J-1|Ada|t"#]
+        [r#"kpi_values|adjustment|applied|MARGIN|{"site": "2", "month": "1"}|J-1|Ada|t"#]
     );
     project.edit(ADJUSTMENTS, "10,rebate", "12,larger rebate");
     assert_eq!(recorded(&project, ADJUSTMENT), ["changed|12|10|larger rebate"]);

@@ -56,6 +56,6 @@ fn a_list_chooses_the_kpis() {
 #[test]
 fn two_columns_cannot_have_one_name() {
     let project = ledger();
-    project.edit(CATALOG, "BONUS,", "Pct,").cube("run").exits(1).says("Pct").says("PCT");
-    project.edit(CATALOG, "Pct,", "SITE,").cube("run").exits(1).says("SITE");
+    project.edit(CATALOG, "BONUS,", "Pct,").cube("run").exits(1).says("two columns named `pct`");
+    project.edit(CATALOG, "Pct,", "SITE,").cube("run").exits(1).says("two columns named `site`");
 }
