@@ -47,7 +47,7 @@ pub struct Catalog {
 
 /// Each mistake, with its KPI.
 #[derive(Default)]
-struct Findings(Vec<(String, Diagnostic)>);
+struct Findings(Vec<(Option<String>, Diagnostic)>);
 
 impl Catalog {
     /// Selects a table's rows as [`Fields`].
@@ -111,23 +111,25 @@ impl Catalog {
             );
         }
         let (mut kpis, mut findings, mut ids) = (IndexMap::new(), Findings::default(), IndexSet::new());
-        for (fields, row) in rows.iter().zip(1..) {
+        for fields in &rows {
             let Some(id) = text(fields, "kpi_id") else {
-                findings.0.push((format!("row {row}"), problem!("it has no `kpi_id`")));
+                let formula = text(fields, "formula_expr").unwrap_or_default();
+                findings.0.push((None, problem!("the row with the formula `{formula:.60}` has no `kpi_id`")));
                 continue;
             };
             let is_new = ids.insert(id);
             let kpi = if is_new { Kpi::read(fields) } else { Err(problem!("it is in the catalog twice")) };
             match kpi {
                 Ok(kpi) => drop(kpis.insert(id.to_owned(), kpi)),
-                Err(mistake) => findings.0.push((id.to_owned(), mistake)),
+                Err(mistake) => findings.0.push((Some(id.to_owned()), mistake)),
             }
         }
         for ((id, kpi), inputs) in kpis.iter().cartesian_product(inputs) {
             if inputs.contains(id) {
-                findings
-                    .0
-                    .push((id.clone(), problem!("an input has the same id").help("rename one of the two")));
+                findings.0.push((
+                    Some(id.clone()),
+                    problem!("an input has the same id").help("rename one of the two"),
+                ));
             }
             let unknown =
                 kpi.uses.iter().filter(|name| !ids.contains(name.as_str()) && !inputs.contains(*name));
@@ -137,7 +139,7 @@ impl Catalog {
                     mistake = mistake
                         .suggest(name, ids.iter().copied().chain(inputs.iter().map(String::as_str).sorted()));
                 }
-                findings.0.push((id.clone(), mistake));
+                findings.0.push((Some(id.clone()), mistake));
             }
         }
         let order = order(&kpis, &mut findings);
@@ -209,8 +211,11 @@ fn parse(text: &str) -> Result<Expr> {
         return Err(problem!("a name in its formula has a `.`").help("put such an id in double quotes"));
     }
     if tokens.iter().filter(|token| !matches!(token, Token::Whitespace(_))).count() > MAX_TOKENS {
-        return Err(problem!("its formula has more than {MAX_TOKENS} names, numbers and signs")
-            .help("split it into several KPIs"));
+        return Err(problem!(
+            "its formula has more than {} names, numbers and signs",
+            number(MAX_TOKENS as u64)
+        )
+        .help("split it into several KPIs"));
     }
     parse_expression(text)
 }
@@ -231,14 +236,15 @@ fn order(kpis: &IndexMap<String, Kpi>, findings: &mut Findings) -> Vec<usize> {
             let (_, path) = astar(&graph, next.into(), |node| node.index() == first, |_| 1, |_| 0)
                 .expect("they reach one another");
             let circle = path.iter().map(|node| id(node.index())).join(" -> ");
-            findings
-                .0
-                .push((id(first).clone(), problem!("formulas go in a circle: {} -> {circle}", id(first))));
+            findings.0.push((
+                Some(id(first).clone()),
+                problem!("formulas go in a circle: {} -> {circle}", id(first)),
+            ));
         }
         levels[first] = 1 + used(first).map(|other| levels[other]).max().unwrap_or(0);
         if levels[first] == MAX_LEVELS + 1 {
             findings.0.push((
-                id(first).clone(),
+                Some(id(first).clone()),
                 problem!("it is more than {MAX_LEVELS} levels of formulas away from the inputs"),
             ));
         }
@@ -268,8 +274,8 @@ impl Findings {
         }
         let rows = seed_rows(node, project).and_then(Result::ok).unwrap_or_default();
         let placed = self.0.iter().take(MISTAKES_SHOWN).map(|(id, mistake)| {
-            let line = rows.iter().rfind(|(fields, _)| text(fields, "kpi_id") == Some(id));
-            let mistake = mistake.clone().about(&format!("`{id}`"));
+            let line = rows.iter().rfind(|(fields, _)| text(fields, "kpi_id") == id.as_deref());
+            let mistake = id.iter().fold(mistake.clone(), |mistake, id| mistake.about(&format!("`{id}`")));
             line.into_iter().fold(mistake, |mistake, (_, line)| mistake.at(&Place::line(node.path(), *line)))
         });
         Err(match placed.exactly_one() {

@@ -6,7 +6,7 @@ use tokio_postgres::error::SqlState;
 
 use super::{Builder, Catalog, Workings};
 use crate::db::{Relation, check_name, columns, exists, identifier};
-use crate::diagnostic::wording::count;
+use crate::diagnostic::wording::{count, quoted};
 use crate::diagnostic::{Diagnostic, Result, problem};
 use crate::project::KpiColumns;
 
@@ -37,7 +37,11 @@ pub async fn build_flat(flat: &KpiColumns, long: &Builder<'_>, table: &Relation)
     keys.iter().try_for_each(|(column, _)| check_name(column))?;
     if let Some(column) = kpis.columns().chain(keys.iter().map(|(column, _)| column)).duplicates().next() {
         return Err(problem!("the flat table would have two columns named `{column}`")
-            .help("give the KPI an id that differs in more than case"));
+            .note(format!(
+                "it is the column of {}",
+                quoted(keys.iter().filter(|(own, _)| own == column).map(|(_, id)| id))
+            ))
+            .help("give a KPI an id that differs in more than case"));
     }
     // Those that are there keep their places, for whatever reads the table by position.
     if exists(client, &node.relation).await? {
