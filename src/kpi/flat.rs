@@ -61,12 +61,16 @@ pub async fn build_flat(flat: &KpiColumns, long: &Builder<'_>, table: &Relation)
     let (pivot, order) =
         (project.templates.render("sql/pivot.sql", context)?, (1..=kpis.grain.len()).join(", "));
     client.batch_execute("set local jit = off").await?;
-    client.execute_typed(&format!("create table {table} as {pivot} order by {order}"), &[]).await.map_err(
-        |error| match error.as_db_error() {
-            Some(server) if *server.code() == SqlState::PROGRAM_LIMIT_EXCEEDED => {
-                too_wide(server.message().to_owned())
-            }
-            _ => error.into(),
-        },
-    )
+    let created =
+        client.execute_typed(&format!("create table {table} as {pivot} order by {order}"), &[]).await;
+    let rows = created.map_err(|error| match error.as_db_error() {
+        Some(server) if *server.code() == SqlState::PROGRAM_LIMIT_EXCEEDED => {
+            too_wide(server.message().to_owned())
+        }
+        _ => error.into(),
+    })?;
+    // Analysing hundreds of columns would take longer than filling them, and queries pick rows by the grain.
+    let unanalysed = keys.iter().map(|(column, _)| format!("alter {} set statistics 0", identifier(column)));
+    client.batch_execute(&format!("alter table {table} {}", unanalysed.format(", "))).await?;
+    Ok(rows)
 }
