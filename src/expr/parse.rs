@@ -145,8 +145,9 @@ impl<S: Scope> Lowering<'_, S> {
                 Ok(self.negated_if(matches!(expr, Expr::IsNotNull(_)), is_null))
             }
             Expr::Between { expr, negated, low, high } => {
-                let above = self.apply(Op::Compare(Comparison::GreaterOrEqual), &[expr, low])?;
-                let below = self.apply(Op::Compare(Comparison::LessOrEqual), &[expr, high])?;
+                let [value, low, high] = [self.number(expr)?, self.number(low)?, self.number(high)?];
+                let above = self.0.graph().apply(Op::Compare(Comparison::GreaterOrEqual), [value, low]);
+                let below = self.0.graph().apply(Op::Compare(Comparison::LessOrEqual), [value, high]);
                 let between = self.0.graph().apply(Op::And, [above, below]);
                 Ok(self.negated_if(*negated, between))
             }
@@ -155,10 +156,12 @@ impl<S: Scope> Lowering<'_, S> {
                     Some(result) => self.any(result)?,
                     None => self.0.graph().add(Node::Null),
                 };
+                let operand = operand.as_ref().map(|operand| self.number(operand)).transpose()?;
                 for when in conditions.iter().rev() {
                     let holds = match operand {
                         Some(operand) => {
-                            self.apply(Op::Compare(Comparison::Equal), &[operand, &when.condition])?
+                            let other = self.number(&when.condition)?;
+                            self.0.graph().apply(Op::Compare(Comparison::Equal), [operand, other])
                         }
                         None => self.condition(&when.condition)?,
                     };
@@ -212,9 +215,10 @@ impl<S: Scope> Lowering<'_, S> {
                 }
                 _ => return Ok(None),
             },
-            ("nullif", both @ [value, _]) => {
-                let equal = self.apply(Op::Compare(Comparison::Equal), both)?;
-                let operands = [equal, self.0.graph().add(Node::Null), self.number(value)?];
+            ("nullif", [value, other]) => {
+                let [value, other] = [self.number(value)?, self.number(other)?];
+                let equal = self.0.graph().apply(Op::Compare(Comparison::Equal), [value, other]);
+                let operands = [equal, self.0.graph().add(Node::Null), value];
                 return Ok(Some(self.0.graph().apply(Op::If, operands)));
             }
             ("sum" | "count" | "avg" | "min" | "max", _) => {

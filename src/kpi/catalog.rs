@@ -20,8 +20,8 @@ use crate::expr::{parse_expression, word};
 use crate::project::{Kind, Node, Project};
 use crate::tabular::{Table, parse_flag};
 
-const MAX_KPIS: usize = 20_000;
-const MAX_LEVELS: usize = 200;
+const MAX_KPIS: usize = 5000;
+const MAX_LEVELS: usize = 100;
 /// Formulas are followed by recursion, here and in the database.
 const MAX_TOKENS: usize = 2000;
 const MISTAKES_SHOWN: usize = 30;

@@ -24,14 +24,16 @@ const FORTY_PLACES: &str = "0e-40";
 
 /// Products of products would otherwise double their places at each level.
 const KEPT_PLACES: u32 = 40;
-/// A select list has at most 1,664, and the rows bring some of their own.
-const MAX_COLUMNS: usize = 1600;
+/// Planning grows with their square. With 1,000 arrays besides, they also stay under 1,664 columns.
+const MAX_LAYERS: usize = 400;
 
 #[derive(Default, Serialize)]
 pub struct Layer {
     columns: Vec<String>,
     /// Without a fence, the planner would copy a formula to each place that uses it.
     is_fenced: bool,
+    /// Planned apart from the layers above it.
+    is_materialized: bool,
     /// Columns that are read from the parent series, through a join.
     of_parent: Vec<String>,
 }
@@ -102,15 +104,20 @@ impl<'a> Printer<'a> {
     /// For more values than a row has columns: each root is worked out once, and several share an array.
     pub fn packed(graph: &'a Graph, leaves: Leaves, roots: &[NodeId]) -> Result<Self> {
         // Finding an element takes a step for each one before it, so arrays are no longer than need be.
-        let width = (graph.reach(roots.iter().copied()).len() / 1000).max(8);
+        let nodes = graph.reach(roots.iter().copied()).len();
+        let width = nodes.div_ceil(1000).max(8);
         let mut printer = Self::with(graph, leaves, roots, Some(width));
+        // The planner copies all the layers beneath each one, which in a large query would take gigabytes.
+        // Cutting the stack ends that, but also keeps the query to one process.
+        let is_large = printer.layers.len() > 100 || nodes > 5000;
         for (layer, depth) in printer.layers.iter_mut().zip(1..) {
+            layer.is_materialized = is_large && depth % 6 == 0;
             let arrays = layer.columns.chunks(width).zip(1..);
             layer.columns = arrays
                 .map(|(values, array)| format!("array[{}] as v{depth}_{array}", values.join(", ")))
                 .collect();
         }
-        if printer.layers.iter().map(|layer| layer.columns.len()).sum::<usize>() > MAX_COLUMNS {
+        if printer.layers.len() > MAX_LAYERS {
             return Err(problem!("the formulas are nested too deeply for one query")
                 .help("split them among several models"));
         }

@@ -6,6 +6,7 @@ use tokio_postgres::Transaction;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{Json, Type};
 
+use super::publish::LOCK_TIMEOUT;
 use super::rows::replace_rows;
 use super::{Store, Terms};
 use crate::db::{Relation, columns, identifier};
@@ -117,6 +118,13 @@ impl<'a> Replacement<'a> {
 
     /// What depends on a table is tied to it and not to its name, so such a table must stay.
     pub async fn with_table(&self, candidate: &Relation) -> Result<Way> {
+        // Autovacuum gives way only to a lock that has waited a second. This one holds up no reader meanwhile.
+        let tables =
+            self.existing("table").map(|_| self.target).into_iter().chain([candidate]).format(", only ");
+        let sql = format!(
+            "set local lock_timeout = '3s'; lock table only {tables} in share update exclusive mode; {LOCK_TIMEOUT}"
+        );
+        self.transaction.batch_execute(&sql).await?;
         if self.existing("table").is_some_and(|table| !table.dependents.is_empty()) {
             return self.refill(candidate).await.map(|()| Way::Refilled);
         }

@@ -2,7 +2,7 @@
 {% for layer in layers %}
 ),
 
-layer_{{ loop.index }} as (
+layer_{{ loop.index }} as {{ "materialized " if layer.is_materialized }}(
     select {{ (["*"] + layer.columns)|join(",\n           ") }}
     from layer_{{ loop.index0 }}
 {% if layer.of_parent %}

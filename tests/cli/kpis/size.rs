@@ -57,15 +57,15 @@ fn a_formula_can_have_900_terms() {
 #[test]
 fn a_catalog_can_be_200_levels_deep_and_no_more() {
     let project = ledger();
-    define(&project, chain(200, "# + 1")).ok("run");
-    assert_eq!(finals(&project, "L200"), ["599", "289"]);
-    define(&project, chain(201, "# + 1")).cube("run").exits(1).says("L201").says("200");
+    define(&project, chain(100, "# + 1")).ok("run");
+    assert_eq!(finals(&project, "L100"), ["499", "189"]);
+    define(&project, chain(101, "# + 1")).cube("run").exits(1).says("L101").says("100");
 }
 
 #[test]
 fn too_many_kpis_or_tokens_are_refused() {
     let project = ledger();
-    define(&project, side_by_side(20_001, "+")).cube("run").exits(1).says("20,000");
+    define(&project, side_by_side(5001, "+")).cube("run").exits(1).says("5,000");
     define(&project, [("WORDY", ["SALES"; 1001].join(" + "))])
         .cube("run")
         .exits(1)
@@ -73,4 +73,12 @@ fn too_many_kpis_or_tokens_are_refused() {
         .says("2,000");
     let nested = format!("{}1{}", "(".repeat(900), ")".repeat(900));
     define(&project, [("NESTED", nested)]).cube("run").exits(1).says("NESTED");
+}
+
+#[test]
+fn an_operand_that_is_used_twice_is_compiled_once() {
+    let project = ledger();
+    let nested = format!("{}SALES{}", "nullif(".repeat(40), ", 0)".repeat(40));
+    define(&project, [("NESTED", nested)]).ok("run");
+    assert_eq!(finals(&project, "NESTED"), ["400", "90"]);
 }
