@@ -203,7 +203,7 @@ fn bare(expr: &Expr) -> &Expr {
     if let Expr::Nested(inner) = expr { bare(inner) } else { expr }
 }
 
-/// The direct operands that are not plain numbers. Those of `a + b - c` are all three.
+/// The direct operands that are not plain numbers. Those of `a + b - c`, or of `a / b * c`, are all three.
 fn operands(expr: &Expr) -> Vec<Expr> {
     struct Direct(usize, Vec<Expr>);
     impl Visitor for Direct {
@@ -220,8 +220,16 @@ fn operands(expr: &Expr) -> Vec<Expr> {
             ControlFlow::Continue(())
         }
     }
+    let kin = |expr: &Expr| match expr {
+        Expr::BinaryOp { op: BinaryOperator::Plus | BinaryOperator::Minus, .. } => Some("terms"),
+        Expr::BinaryOp { op: BinaryOperator::Multiply | BinaryOperator::Divide, .. } => Some("factors"),
+        _ => None,
+    };
     let (mut direct, mut first) = (Direct(0, Vec::new()), expr);
-    while let Expr::BinaryOp { left, op: BinaryOperator::Plus | BinaryOperator::Minus, right } = first {
+    while let Expr::BinaryOp { left, right, .. } = first
+        && kin(first).is_some()
+        && kin(first) == kin(expr)
+    {
         direct.1.push(bare(right).clone());
         first = left;
     }
