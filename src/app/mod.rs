@@ -4,6 +4,7 @@ mod access;
 mod ask;
 mod database;
 mod explain;
+mod export;
 mod init;
 mod inspect;
 mod log;
@@ -81,6 +82,8 @@ enum Command {
     Metrics(metrics::Metrics),
     /// Show how a KPI came to its value: its formulas, inputs and adjustments
     Explain(explain::Explain),
+    /// Write a published model, seed, slice or cube as CSV or Parquet
+    Export(export::Export),
     /// Write a working project for a CSV file, a table or a dbt project's relations
     Init(init::Init),
     /// Run a query and print its result
@@ -206,6 +209,7 @@ async fn dispatch(command: Command, global: &Global) -> Result<(), Stop> {
         Command::Plan(plan) => plan.execute(global).await,
         Command::Compile(selectors) => inspect::compile(&selectors, global).await,
         Command::Explain(explain) => explain.execute(global).await,
+        Command::Export(export) => export.execute(global).await,
         Command::Ls(list) => list.execute(global),
         Command::Query(query) => query.execute(global).await,
         Command::Compare(compare) => compare.execute(global).await,

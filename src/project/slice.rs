@@ -44,11 +44,14 @@ impl Slice {
         self.keys.iter().try_for_each(|(key, place)| {
             stage.key(key, registry).map(drop).map_err(|mistake| mistake.at(place))
         })?;
-        let columns = ["date"]
-            .into_iter()
-            .chain(self.dimensions())
-            .chain(self.keys(stage.keys.iter().map(|key| &*key.name)))
-            .collect_vec();
+        Self::check_columns(
+            &self.dimensions().collect_vec(),
+            &self.keys(stage.keys.iter().map(|key| &*key.name)),
+        )
+    }
+
+    pub fn check_columns(dimensions: &[&str], keys: &[&str]) -> Result<()> {
+        let columns = [&["date"], dimensions, keys].concat();
         columns.iter().try_for_each(|column| check_name(column))?;
         match columns.iter().duplicates().next() {
             Some(name) => Err(problem!("this slice would have two columns named `{name}`")

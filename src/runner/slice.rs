@@ -1,7 +1,6 @@
 //! A slice's part in a run.
 
 use itertools::Itertools;
-use serde_json::json;
 
 use super::Run;
 use super::standing::fingerprint;
@@ -32,24 +31,11 @@ impl Run<'_> {
     }
 }
 
-/// It reads one build, not the published view, since the slots may move from one build to the next.
 fn slice_sql(slice: &Slice, build: &Build, templates: &Templates) -> Result<String> {
     let (set, keys) = (slice.set(&build.dimensions)?, slice.keys(build.keys.iter().map(|key| &*key.name)));
     if !build.sets.contains(&set) || keys.iter().any(|&name| build.keys.iter().all(|key| key.name != name)) {
         return Err(problem!("the published `{}` was built without what this slice shows", slice.cube)
             .help(format!("rebuild it: `cube run --select +{}`", slice.cube)));
     }
-    let members = slice.dimensions().map(|name| {
-        let slot = build.dimensions.iter().take_while(|other| *other != name).count();
-        json!({ "name": name, "value": format!("members[{}]", slot + 1) })
-    });
-    let context = json!({
-        "grain": std::iter::once(json!({ "name": "date", "value": "date" })).chain(members).collect_vec(),
-        "keys": keys.iter().map(|key| json!({ "key": key, "column": key })).collect_vec(),
-        "key_column": "metric_key",
-        "value": "metric_value",
-        "rows": format!("{} join {} on address = dim_key_grouping", build.long_view(), build.series_table()),
-        "condition": format!("grouping_set = {}", set.0),
-    });
-    templates.render("sql/pivot.sql", context)
+    build.slice_sql(set, &slice.dimensions().collect_vec(), &keys, templates)
 }

@@ -118,6 +118,31 @@ impl Build {
         templates.render("sql/values.sql", context)
     }
 
+    /// One grouping set in wide form. `by` are the dimensions that it keeps, in the order of their columns.
+    ///
+    /// It reads one build, not the published view, since the slots may move from one build to the next.
+    pub fn slice_sql(
+        &self,
+        set: GroupingSet,
+        by: &[&str],
+        keys: &[&str],
+        templates: &Templates,
+    ) -> Result<String> {
+        let members = by.iter().map(|name| {
+            let slot = self.dimensions.iter().take_while(|other| *other != name).count();
+            json!({ "name": name, "value": format!("members[{}]", slot + 1) })
+        });
+        let context = json!({
+            "grain": std::iter::once(json!({ "name": "date", "value": "date" })).chain(members).collect_vec(),
+            "keys": keys.iter().map(|key| json!({ "key": key, "column": key })).collect_vec(),
+            "key_column": "metric_key",
+            "value": "metric_value",
+            "rows": format!("{} join {} on address = dim_key_grouping", self.long_view(), self.series_table()),
+            "condition": format!("grouping_set = {}", set.0),
+        });
+        templates.render("sql/pivot.sql", context)
+    }
+
     pub fn series_table(&self) -> Relation {
         self.table(self.lineage[0], "series")
     }

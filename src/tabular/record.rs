@@ -51,6 +51,7 @@ impl Record {
 
     /// The cells that hold something, with their positions.
     pub fn filled(&self) -> impl Iterator<Item = (usize, &str)> {
-        (0..self.len()).filter_map(|column| Some((column, self.cell(column).filter(|cell| !cell.is_empty())?)))
+        (0..self.len())
+            .filter_map(|column| Some((column, self.cell(column).filter(|cell| !cell.is_empty())?)))
     }
 }

@@ -1,11 +1,7 @@
 //! Tables for a terminal or a spreadsheet.
 
-use std::borrow::Cow;
-
 use comfy_table::{CellAlignment, ContentArrangement, presets};
 use itertools::Itertools;
-
-use super::ColumnType;
 
 /// A value on its way out; `None` is NULL.
 pub type Cell = Option<String>;
@@ -14,7 +10,7 @@ pub type Cell = Option<String>;
 pub fn grid(header: &[impl AsRef<str>], rows: &[Vec<Cell>]) -> String {
     grid_aligned(header, rows, |column| {
         let mut cells = rows.iter().filter_map(|row| row[column].as_deref());
-        cells.all(|cell| ColumnType::of(&cell.replace(',', "")).is_number())
+        cells.all(|cell| is_number(&cell.replace(',', "")))
     })
 }
 
@@ -44,7 +40,11 @@ fn printable(text: &str) -> String {
 
 /// As in a seed, an empty cell is NULL and `""` is the empty string.
 pub fn csv_text(header: &[impl AsRef<str>], rows: &[Vec<Cell>]) -> String {
-    let cell = |text: &str| csv_cell(&inert(text));
+    let cell = |text: &str| {
+        let mut cell = String::new();
+        push_inert_csv_cell(text, &mut cell);
+        cell
+    };
     let header = header.iter().map(|name| cell(name.as_ref())).join(",");
     let rows =
         rows.iter().map(|row| row.iter().map(|text| text.as_deref().map(cell).unwrap_or_default()).join(","));
@@ -52,18 +52,35 @@ pub fn csv_text(header: &[impl AsRef<str>], rows: &[Vec<Cell>]) -> String {
 }
 
 pub fn csv_cell(text: &str) -> String {
-    if text.is_empty() || text.contains([',', '"', '\n', '\r']) {
-        format!("\"{}\"", text.replace('"', "\"\""))
-    } else {
-        text.to_owned()
-    }
+    let mut cell = String::new();
+    push_csv_cell(text, &mut cell);
+    cell
+}
+
+pub fn push_csv_cell(text: &str, out: &mut String) {
+    push_cell("", text, out);
 }
 
 /// Keeps a spreadsheet from running text as a formula.
-fn inert(cell: &str) -> Cow<'_, str> {
-    if cell.starts_with(['=', '+', '-', '@', '\t', '\r']) && !ColumnType::of(cell).is_number() {
-        format!("'{cell}").into()
+pub fn push_inert_csv_cell(text: &str, out: &mut String) {
+    let is_formula = text.starts_with(['=', '+', '-', '@', '\t', '\r']) && !is_number(text);
+    push_cell(if is_formula { "'" } else { "" }, text, out);
+}
+
+/// Quotes whatever a reader might take for the separator, and spaces that it would trim.
+fn push_cell(prefix: &str, text: &str, out: &mut String) {
+    let is_special = |byte| matches!(byte, b',' | b';' | b'\t' | b'|' | b'"' | b'\n' | b'\r');
+    if text.is_empty() || text.bytes().any(is_special) || text.trim().len() < text.len() {
+        out.extend(["\"", prefix]);
+        out.extend(Itertools::intersperse(text.split('"'), "\"\""));
+        out.push('"');
     } else {
-        cell.into()
+        out.extend([prefix, text]);
     }
+}
+
+/// As the database spells one.
+fn is_number(text: &str) -> bool {
+    let size = text.strip_prefix('-').unwrap_or(text);
+    size.starts_with(|first: char| first.is_ascii_digit()) && size.parse::<f64>().is_ok()
 }

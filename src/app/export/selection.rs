@@ -1,0 +1,140 @@
+//! The rows that an export asks for, as a query.
+
+use std::collections::HashMap;
+
+use clap::Args;
+use itertools::Itertools;
+use jiff::civil::Date;
+
+use crate::db::{identifier, literal};
+use crate::diagnostic::wording::quoted;
+use crate::diagnostic::{Mistakes, Result, problem};
+use crate::metrics::address::{Pattern, Slot};
+use crate::project::{NodeId, Project, Slice};
+use crate::runner::Stop;
+use crate::store::{Build, Store, StoredKey};
+use crate::templates::Templates;
+
+#[derive(Args, Default, PartialEq)]
+#[command(next_help_heading = "For a cube")]
+pub struct Cut {
+    /// One grouping set, with a column for each key; with no dimension, the totals [default: the long table]
+    #[arg(long, num_args = 0..=1, value_delimiter = ',', value_name = "DIMENSIONS")]
+    by: Option<Vec<String>>,
+    /// The keys to take [default: all]
+    #[arg(long, value_delimiter = ',')]
+    keys: Vec<String>,
+    /// The first date
+    #[arg(long, value_name = "DATE")]
+    from: Option<Date>,
+    /// The last date
+    #[arg(long, value_name = "DATE")]
+    to: Option<Date>,
+}
+
+pub struct Selection {
+    pub sql: String,
+    /// Empty, or an `order by` clause.
+    order: String,
+    /// By column, where it is known without reading the rows. Such values have 19 digits at most.
+    pub scales: HashMap<String, u32>,
+}
+
+impl Selection {
+    /// The rows, with each column cast to text or left as it is.
+    pub fn query<'a>(&self, columns: impl Iterator<Item = (&'a str, bool)>) -> String {
+        let columns = columns.map(|(name, as_text)| identifier(name) + if as_text { "::text" } else { "" });
+        format!("select {} from ({}) as exported{}", columns.format(", "), self.sql, self.order)
+    }
+}
+
+impl Cut {
+    pub fn node(&self, name: &str, project: &Project) -> Result<NodeId> {
+        let id = project.dag.find(name)?;
+        let node = &project.dag[id];
+        if !node.is_published() {
+            return Err(problem!("a run publishes no table for the {} `{name}`", node.label())
+                .help("export a model that selects from it"));
+        }
+        if node.stage().is_none() && *self != Self::default() {
+            return Err(problem!("--by, --keys, --from and --to are for a cube, and `{name}` is not one"));
+        }
+        match self.from.zip(self.to) {
+            Some((from, to)) if from > to => Err(problem!("--from {from} is after --to {to}")),
+            _ => Ok(id),
+        }
+    }
+
+    pub async fn select(&self, id: NodeId, project: &Project, store: &Store) -> Result<Selection, Stop> {
+        let (node, state) = (&project.dag[id], store.state().await?);
+        let name = &node.name;
+        let published = state.published.get(name).ok_or_else(|| {
+            problem!("`{name}` is not published").help(format!("build it: `cube run --select +{name}`"))
+        })?;
+        if let Some(cause) = state.stale(&project.dag).get(&id) {
+            tracing::warn!("`{name}` is stale: `{cause}` has changed since it was built");
+        }
+        let Some(build) = published.build else {
+            let sql = format!("select * from {}", node.relation);
+            return Ok(Selection { sql, order: String::new(), scales: HashMap::new() });
+        };
+        Ok(self.of_cube(&store.build(build).await?, &project.templates).map_err(Mistakes::from)?)
+    }
+
+    fn of_cube(&self, build: &Build, templates: &Templates) -> Result<Selection> {
+        let keys = self.keys(build)?;
+        let names = keys.iter().map(|key| &*key.name).collect_vec();
+        let bounds = [(">=", self.from), ("<=", self.to)].into_iter();
+        let mut conditions = bounds
+            .filter_map(|(sign, day)| Some(format!("date {sign} {}", literal(&day?.to_string()))))
+            .collect_vec();
+        let (rows, order, mut scales): (_, _, HashMap<_, _>) = match &self.by {
+            Some(by) => {
+                let by = by.iter().map(|name| name.trim()).filter(|name| !name.is_empty()).collect_vec();
+                let set =
+                    Pattern::by_name(by.iter().map(|&name| (name, Slot::Any)), &build.dimensions)?.set();
+                if !build.sets.contains(&set) {
+                    let wanted =
+                        if by.is_empty() { "totals".to_owned() } else { format!("rows by {}", quoted(&by)) };
+                    return Err(problem!("the published `{}` has no {wanted}", build.model)
+                        .help("`cube plan` lists its grouping sets"));
+                }
+                Slice::check_columns(&by, &names)?;
+                let order = format!(" order by {}", (1..=by.len() + 1).format(", "));
+                let scales = keys.iter().map(|key| (key.name.clone(), key.scale)).collect();
+                (format!("({})", build.slice_sql(set, &by, &names, templates)?), order, scales)
+            }
+            None => {
+                if !self.keys.is_empty() {
+                    conditions.push(format!(
+                        "metric_key in ({})",
+                        names.iter().map(|key| literal(key)).format(", ")
+                    ));
+                }
+                let scales = keys.iter().map(|key| key.scale).minmax().into_option();
+                // Beyond this, an `int8` of the coarsest key may not fit 38 digits at the scale of the finest.
+                let scale = scales.filter(|(least, most)| most - least <= 19);
+                let scales = scale.map(|(_, most)| ("metric_value".to_owned(), most)).into_iter().collect();
+                (build.long_view().to_string(), String::new(), scales)
+            }
+        };
+        if build.has_wide {
+            scales.clear();
+        }
+        let filter = if conditions.is_empty() { "true".to_owned() } else { conditions.join(" and ") };
+        Ok(Selection { sql: format!("select * from {rows} as cut where {filter}"), order, scales })
+    }
+
+    fn keys<'a>(&self, build: &'a Build) -> Result<Vec<&'a StoredKey>> {
+        if self.keys.is_empty() {
+            return Ok(build.keys.iter().collect());
+        }
+        let find = |name: &str| {
+            build.keys.iter().find(|key| key.name == name).ok_or_else(|| {
+                problem!("the published `{}` has no key `{name}`", build.model)
+                    .suggest(name, build.keys.iter().map(|key| &key.name))
+            })
+        };
+        self.keys.iter().map(|name| find(name.trim())).collect()
+    }
+}
