@@ -157,7 +157,8 @@ fn a_wrong_request_is_refused() {
 
 #[test]
 fn parquet_never_goes_to_a_terminal() {
-    let (project, terminal) = (published("select 1 as n"), nix::pty::openpty(None, None).unwrap());
+    let project = published("select 1 as n");
+    let terminal = File::options().write(true).open("/dev/ptmx").unwrap();
     let mut command = project.command("export m --format parquet");
-    Outcome::of(command.stdout(terminal.slave)).exits(2).says("not for a terminal");
+    Outcome::of(command.stdout(terminal)).exits(2).says("not for a terminal");
 }
