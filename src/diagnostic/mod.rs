@@ -11,7 +11,7 @@ use std::fmt;
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 pub use data::Data;
 pub use secrets::{MASK, SECRET_PREFIX, without_secrets};
-pub use source::{Place, SourceFile, files_under};
+pub use source::{Place, SourceFile, decoded, files_under};
 
 pub type Result<T, E = Diagnostic> = std::result::Result<T, E>;
 

@@ -2,12 +2,14 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use encoding_rs_io::DecodeReaderBytes;
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Encoding, UTF_8};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use walkdir::{DirEntry, WalkDir};
 
 use super::{Context, Result};
@@ -34,6 +36,27 @@ pub fn files_under(root: &Path, folder: &str, endings: &[&str]) -> Result<Vec<St
     Ok(names)
 }
 
+/// A stream's text as UTF-8, and the encoding that it had: the one given, or else the one that it shows.
+pub fn decoded<R: Read>(open: impl Fn() -> io::Result<R>, given: Option<&'static Encoding>) -> io::Result<(impl Read, &'static Encoding)> {
+    const CHUNK: u64 = 64 << 10;
+    let (mut input, mut detector, mut chunk) = (open()?, EncodingDetector::new(Iso2022JpDetection::Deny), Vec::new());
+    input.by_ref().take(CHUNK).read_to_end(&mut chunk)?;
+    let mut encoding = Encoding::for_bom(&chunk).map(|(marked, _)| marked).or(given);
+    while encoding.is_none() {
+        // ASCII tells nothing, and the first accent may be on the last line.
+        let is_last = (chunk.len() as u64) < CHUNK;
+        if detector.feed(&chunk, is_last) || is_last {
+            encoding = Some(detector.guess(None, Utf8Detection::Allow));
+        }
+        chunk.clear();
+        input.by_ref().take(CHUNK).read_to_end(&mut chunk)?;
+    }
+    // Bytes that are not UTF-8 after all must be an error, not question marks.
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    decoder.encoding(encoding.filter(|&encoding| encoding != UTF_8)).utf8_passthru(true).strip_bom(true);
+    Ok((decoder.build(open()?), encoding.unwrap_or(UTF_8)))
+}
+
 #[derive(Debug, PartialEq)]
 pub struct SourceFile {
     /// The path as users know it: relative to the project.
@@ -48,8 +71,8 @@ impl SourceFile {
 
     pub fn read(root: &Path, name: &str) -> Result<Arc<Self>> {
         let mut text = String::new();
-        File::open(root.join(name))
-            .and_then(|file| DecodeReaderBytes::new(file).read_to_string(&mut text))
+        decoded(|| File::open(root.join(name)), None)
+            .and_then(|(mut file, _)| file.read_to_string(&mut text))
             .context(format_args!("cannot read {name}"))?;
         Ok(Self::new(name, text))
     }

@@ -18,7 +18,7 @@ use crate::diagnostic::wording::{count, number, quoted};
 use crate::diagnostic::{Diagnostic, Place, Result, problem};
 use crate::expr::{parse_expression, word};
 use crate::project::{Kind, Node, Project};
-use crate::tabular::{Table, parse_flag};
+use crate::tabular::parse_flag;
 
 const MAX_KPIS: usize = 5000;
 const MAX_LEVELS: usize = 100;
@@ -256,7 +256,7 @@ fn order(kpis: &IndexMap<String, Kpi>, findings: &mut Findings) -> Vec<usize> {
 /// Each row, with its line.
 fn seed_rows(node: &Node, project: &Project) -> Option<Result<Vec<(Fields, u64)>>> {
     let read = || {
-        let (mut table, mut rows) = (Table::open(&project.settings.root, node.path())?, Vec::new());
+        let (mut table, mut rows) = (project.seed(node).source.open()?, Vec::new());
         let columns = table.header.iter().map(|name| name.to_lowercase()).collect_vec();
         while let Some(record) = table.next_record()?.filter(|_| rows.len() <= MAX_KPIS) {
             let cells = (0..columns.len()).map(|column| record.cell(column).map(String::from));

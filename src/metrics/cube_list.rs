@@ -2,12 +2,14 @@
 
 use std::path::Path;
 
+use bigdecimal::BigDecimal;
 use itertools::Itertools;
+use num_traits::ToPrimitive;
 
 use super::address::{Member, from_label, label};
 use crate::db::check_name;
 use crate::diagnostic::{Mistakes, Place, Result, problem};
-use crate::tabular::{Table, parse_flag};
+use crate::tabular::{Mark, Source, parse_flag, parse_number};
 
 const COLUMNS: [&str; 12] = [
     "dimension_name",
@@ -99,7 +101,11 @@ impl Row {
     }
 
     fn number(&self, column: &str) -> Result<Option<usize>> {
-        self.parse(column, "a whole number", |cell| cell.trim_end_matches(".0").parse().ok())
+        self.parse(column, "a whole number", |cell| {
+// Of `1,000` and `1.000`, only the reading as thousands is likely to be meant.
+let read = [Mark::Point, Mark::Comma].into_iter().filter_map(|mark| Some(parse_number(cell, mark)?.value()));
+read.filter(BigDecimal::is_integer).max()?.to_usize()
+})
     }
 
     fn column(&self) -> Result<String> {
@@ -193,9 +199,9 @@ impl CubeList {
 }
 
 fn read_rows(root: &Path, file: &str) -> Result<Vec<Row>> {
-    let mut table = Table::open(root, file)?;
+    let mut table = Source::new(root, file).open()?;
     let known = |name: &String| {
-        let found = COLUMNS.into_iter().find(|known| known.eq_ignore_ascii_case(name));
+        let found = COLUMNS.into_iter().find(|known| known == name);
         found.ok_or_else(|| table.mistake(problem!("unknown column `{name}`").suggest(name, COLUMNS)))
     };
     let columns: Vec<_> = table.header.iter().map(known).try_collect()?;

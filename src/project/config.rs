@@ -12,6 +12,7 @@ use super::hook::{Hook, hooks};
 use super::{Materialization, Severity};
 use crate::calendar::{Month, Period, Weekday};
 use crate::diagnostic::{Place, Result, problem};
+use crate::tabular::Options;
 
 /// Settings as they were written in one place.
 #[derive(Clone)]
@@ -29,6 +30,8 @@ pub struct Config {
     pub tags: Vec<String>,
     /// Of a seed.
     pub column_types: IndexMap<String, String>,
+    #[serde(skip_serializing_if = "Options::is_empty")]
+    pub file: Options,
     /// Of a test.
     pub severity: Option<Severity>,
     /// Of a cube's first stage: its cube list, its range and its calendar.
@@ -96,6 +99,7 @@ pub const KEYS: &[&str] = &[
     "schema",
     "tags",
     "column_types",
+"delimiter", "encoding", "sheet", "skip_rows", "totals_row", "decimal_mark", "date_format",
     "severity",
     "dimensions",
     "start",
@@ -164,6 +168,13 @@ impl Config {
             "schema" => self.schema = read(key, value)?,
             "tags" => self.tags.extend(read::<OneOrMany<String>>(key, value)?.into_vec()),
             "column_types" => self.column_types.extend(read::<IndexMap<_, _>>(key, value)?),
+            "delimiter" => self.file.delimiter = read(key, value)?,
+            "encoding" => self.file.encoding = read(key, value)?,
+            "sheet" => self.file.sheet = Some(value.as_str().map_or_else(|| value.to_string(), String::from)),
+            "skip_rows" => self.file.skip_rows = read(key, value)?,
+            "totals_row" => self.file.totals_row = read(key, value)?,
+            "decimal_mark" => self.file.decimal_mark = read(key, value)?,
+            "date_format" => self.file.date_format = read(key, value)?,
             "severity" => {
                 self.severity = read(
                     key,

@@ -43,6 +43,7 @@ pub use stage::{Key, Stage};
 use crate::db::PlacedSql;
 use crate::diagnostic::{Context, Mistakes, Result, SourceFile};
 use crate::metrics::Registry;
+use crate::tabular::{Loader, Source};
 use crate::templates::Templates;
 
 pub struct Project {
@@ -74,6 +75,13 @@ impl Project {
             .chain(table.pass.iter().flat_map(|pass| &pass.enricher.dimensions))
             .cloned()
             .collect()
+    }
+
+    /// What reads a seed's file.
+    pub fn seed(&self, node: &Node) -> Loader {
+        let (options, column_types) = (node.config.file.clone(), node.config.column_types.clone());
+        let is_verbatim = self.settings.dbt.is_some() && node.path().to_lowercase().ends_with(".csv");
+        Loader { source: Source { options, is_verbatim, ..Source::new(&self.settings.root, node.path()) }, column_types }
     }
 
     /// The SQL of a model, a gate or a hook, with the ephemeral models that it reads.

@@ -23,6 +23,9 @@ impl Run<'_> {
             return self.audit_in_place(node, store, result).await;
         }
 
+        if self.keep_unchanged_seed(node, store, result).await? {
+            return Ok(());
+        }
         let mut client = store.database.connection().await?;
         let is_incremental = self.is_incremental(node, &client).await?;
         let hooks = Hooks::of(node, is_incremental, self.project)?;
@@ -72,7 +75,7 @@ impl Run<'_> {
                     Kind::Stage(_) if terms.is_rollback => self.previous_build(node, store).await?,
                     Kind::Stage(stage) => self.build_stage(id, stage, store, result).await?,
                     Kind::Slice(slice) => self.build_slice(id, slice, store).await?,
-                    _ => self.load_seed(node, store).await?,
+                    _ => self.load_seed(node, store, result).await?,
                 }
             };
             if matches!(candidate.contents, Contents::Table) {

@@ -12,7 +12,6 @@ use crate::plan::fingerprint;
 use crate::project::{Kind, NodeId, Project, Selection, Stage};
 use crate::report::catalog;
 use crate::store::{State, Store};
-use crate::tabular::Table;
 
 impl<'a> Plan<'a> {
     pub fn new(project: &'a Project, request: Request) -> Result<Self, Mistakes> {
@@ -50,7 +49,8 @@ impl<'a> Plan<'a> {
         let seeds =
             selection.iter().map(|&id| &project.dag[id]).filter(|node| matches!(node.kind, Kind::Seed));
         // A seed that cannot be read fails as a node.
-        for table in seeds.filter_map(|seed| Table::open(&project.settings.root, seed.path()).ok()) {
+        let verbatim = seeds.map(|seed| project.seed(seed).source).filter(|source| source.is_verbatim);
+for table in verbatim.filter_map(|source| source.open().ok()) {
             mistakes.keep(
                 table.header.iter().try_for_each(|name| check_name(name)).map_err(|long| table.mistake(long)),
             );

@@ -41,6 +41,9 @@ pub struct NodeResult {
     pub status: Status,
     /// Whether what readers see has moved.
     pub published: bool,
+    /// A seed that was not loaded again.
+    #[serde(default)]
+    pub unchanged: bool,
     /// The version of a candidate that failed a gate, and is kept to look at.
     #[serde(skip)]
     pub rejected: Option<i64>,
@@ -78,6 +81,7 @@ impl NodeResult {
             kind: kind.to_owned(),
             parents: Vec::new(),
             published: false,
+unchanged: false,
             rejected: None,
             status: Status::Success,
             message: None,

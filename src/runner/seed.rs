@@ -1,151 +1,104 @@
-//! Seeds: CSV files, streamed into tables through COPY.
+//! Seeds: files, streamed into tables through COPY.
 
-use std::borrow::Cow;
-use std::path::Path;
 use std::pin::pin;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::SinkExt;
-use itertools::{Itertools, izip};
+use itertools::Itertools;
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 
-use super::Run;
 use super::standing::fingerprint;
-use crate::db::binary::BATCH_BYTES;
-use crate::db::{describe, identifier};
-use crate::diagnostic::{Context, Diagnostic, Result, problem};
-use crate::project::{Node, Quoting};
+use super::{Action, NodeResult, Run, Status};
+use crate::db::{Relation, describe, identifier};
+use crate::diagnostic::{Context, Diagnostic, Result};
+use crate::project::{Kind, Node, Quoting};
 use crate::store::{Candidate, Contents, Inputs, Store};
-use crate::tabular::{ColumnType, DbtType, Table, infer_types};
+use crate::tabular::{Loader, Plan, Sent, Source};
 
 impl Run<'_> {
-    pub(super) async fn load_seed(&self, node: &Node, store: &Store) -> Result<Candidate> {
-        let fingerprint = fingerprint(node, self.project)?;
-        let (root, path) = (&self.project.settings.root, node.path());
-        let (mut table, declared) = (Table::open(root, path)?, &node.config.column_types);
-        let header = table.header.clone();
-        if let Some(name) = declared.keys().find(|name| !header.contains(name)) {
-            return Err(
-                problem!("`column_types` names `{name}`, which {path} does not have").suggest(name, &header)
-            );
+    /// Whether the node is a seed whose table holds its file already. Its gates run all the same.
+    pub(super) async fn keep_unchanged_seed(&self, node: &Node, store: &Store, result: &mut NodeResult) -> Result<bool> {
+        let (request, config) = (&self.plan.request, &node.config);
+        let may_stay = matches!(node.kind, Kind::Seed)
+            && request.action == Action::Build
+            && !config.full_refresh.unwrap_or(request.full_refresh)
+            && config.pre_hooks.len() + config.post_hooks.len() == 0;
+        let Some(published) = self.state.borrow().published.get(&node.name).filter(|_| may_stay).cloned() else { return Ok(false) };
+        if published.fingerprint != fingerprint(node, self.project)? {
+            return Ok(false);
         }
-        let is_dbt = self.project.settings.dbt.is_some();
-        let infer = move || -> Result<Vec<_>> {
-            Ok(match is_dbt {
-                true => {
-                    DbtType::infer(&mut table)?.into_iter().map(|kind| (kind.sql(), Some(kind))).collect()
-                }
-                false => infer_types(&mut table)?.into_iter().map(|kind| (kind.sql(), None)).collect(),
-            })
+        // The rows of a load are all written by one transaction, so an edit of the table shows.
+        let sql = format!("select count(*), min(xmin::text::int8) is not distinct from max(xmin::text::int8) from {}", node.relation);
+        let found = store.database.connection().await?.query_typed_one(&sql, &[]).await;
+        let Some(rows) = found.ok().filter(|row| row.get(1)).map(|row| row.get::<_, i64>(0)).filter(|&rows| published.rows == Some(rows)) else {
+            return Ok(false);
         };
-        let inferred = spawn_blocking(infer).await.context("cannot read the seed")??;
-        let columns = header.iter().zip(&inferred).map(|(name, (inferred, _))| {
-            let data_type = declared.get(name).map_or(*inferred, String::as_str);
-            format!("{} {data_type}", identifier(&Quoting::fold(name, node.config.dbt.quote_columns)))
-        });
+        self.audit_in_place(node, store, result).await?;
+        (result.rows, result.unchanged) = (Some(rows as u64), true);
+        if result.status == Status::Success {
+            let confirmed = store.confirm(&node.name).await?;
+            self.state.borrow_mut().published.insert(node.name.clone(), confirmed);
+        }
+        Ok(true)
+    }
 
+    pub(super) async fn load_seed(&self, node: &Node, store: &Store, result: &mut NodeResult) -> Result<Candidate> {
+        let (fingerprint, loader) = (fingerprint(node, self.project)?, Arc::new(self.project.seed(node)));
         let version = store.next_version().await?;
-        let relation = store.candidate_relation(version);
-        let mut client = store.database.connection().await?;
-        let transaction = client.transaction().await?;
-        transaction
-            .execute_typed(&format!("create table {relation} ({})", columns.format(", ")), &[])
-            .await?;
-        let stored = crate::db::columns(&transaction, &relation).await?;
-        let readings = izip!(&header, &inferred, stored)
-            .map(|(name, (_, dbt_type), column)| match dbt_type {
-                Some(kind) => Reading::Dbt(if declared.contains_key(name) { DbtType::Text } else { *kind }),
-                None if column.data_type == "text" || column.data_type.starts_with("character") => {
-                    Reading::Text
+        let (relation, own) = (store.candidate_relation(version), loader.clone());
+        let mut plan = spawn_blocking(move || own.first_plan()).await.context("cannot read the seed")??;
+        let rows = loop {
+            match copy(node, &loader, plan, &relation, store).await? {
+                (Sent::Again(better), _) => plan = better,
+                (Sent::All { warnings }, rows) => {
+                    result.warnings.extend(warnings);
+                    break Some(rows);
                 }
-                None => Reading::Typed,
-            })
-            .collect_vec();
-
-        let (table, (sender, mut batches)) = (Table::open(root, path)?, mpsc::channel(4));
-        let reading = spawn_blocking(move || copy_text(table, &readings, &sender));
-        let copy = async {
-            let mut sink = pin!(transaction.copy_in(&format!("copy {relation} from stdin (freeze)")).await?);
-            while let Some(batch) = batches.recv().await {
-                sink.feed(batch).await?;
             }
-            sink.finish().await
         };
-        let rows = copy.await.map_err(|error| blame(&error, root, path))?;
-        reading.await.context("cannot read the seed")??;
-        transaction.commit().await?;
-        Ok(Candidate {
-            version,
-            relation,
-            contents: Contents::Table,
-            inputs: Inputs::new(),
-            fingerprint,
-            rows: Some(rows),
-            records: None,
-        })
+        Ok(Candidate { version, relation, contents: Contents::Table, inputs: Inputs::new(), fingerprint, rows, records: None })
     }
 }
 
-/// How a column's cells become values.
-enum Reading {
-    Text,
-    Typed,
-    Dbt(DbtType),
-}
+/// The table is there afterwards only if all the rows were sent.
+async fn copy(node: &Node, loader: &Arc<Loader>, plan: Plan, table: &Relation, store: &Store) -> Result<(Sent, u64)> {
+    let name = |name: &str| identifier(&Quoting::fold(name, node.config.dbt.quote_columns));
+    let columns = plan.columns.iter().map(|column| format!("{} {}", name(&column.name), column.data_type)).join(", ");
+    let mut client = store.database.connection().await?;
+    let transaction = client.transaction().await?;
+    transaction.execute_typed(&format!("create table {table} ({columns})"), &[]).await?;
 
-impl Reading {
-    fn value<'a>(&self, cell: &'a str) -> Option<Cow<'a, str>> {
-        match self {
-            Self::Typed if ColumnType::is_missing(cell) => None,
-            Self::Text | Self::Typed => Some(cell.into()),
-            Self::Dbt(kind) => kind.value(cell),
+    let (own, (sender, mut batches)) = (loader.clone(), mpsc::channel(8));
+    let reading = spawn_blocking(move || own.send(&plan, |batch| sender.blocking_send(Bytes::from(batch)).context("the load stopped")));
+    let copy = async {
+        let mut sink = pin!(transaction.copy_in(&format!("copy {table} from stdin (freeze)")).await?);
+        while let Some(batch) = batches.recv().await {
+            sink.feed(batch).await?;
         }
+        sink.finish().await
+    };
+    let rows = copy.await.map_err(|error| blame(&error, &loader.source))?;
+    let sent = reading.await.context("cannot read the seed")??;
+    match sent {
+        Sent::All { .. } => transaction.commit().await?,
+        Sent::Again(_) => transaction.rollback().await?,
     }
-}
-
-/// Sends the records in COPY's text format.
-fn copy_text(mut table: Table, readings: &[Reading], sender: &mpsc::Sender<Bytes>) -> Result<()> {
-    let mut batch = Vec::new();
-    let send =
-        |batch: &mut Vec<u8>| sender.blocking_send(std::mem::take(batch).into()).context("the load stopped");
-    while let Some(record) = table.next_record()? {
-        for (column, reading) in readings.iter().enumerate() {
-            match record.cell(column).and_then(|cell| reading.value(cell)) {
-                None => batch.extend(b"\\N"),
-                Some(cell) => cell.bytes().for_each(|byte| match byte {
-                    b'\\' => batch.extend(b"\\\\"),
-                    b'\t' => batch.extend(b"\\t"),
-                    b'\n' => batch.extend(b"\\n"),
-                    b'\r' => batch.extend(b"\\r"),
-                    _ => batch.push(byte),
-                }),
-            }
-            batch.push(b'\t');
-        }
-        batch.pop();
-        batch.push(b'\n');
-        if batch.len() >= BATCH_BYTES {
-            send(&mut batch)?;
-        }
-    }
-    send(&mut batch)
+    Ok((sent, rows))
 }
 
 /// The server counts records, and users count lines.
-fn blame(error: &tokio_postgres::Error, root: &Path, path: &str) -> Diagnostic {
+fn blame(error: &tokio_postgres::Error, source: &Source) -> Diagnostic {
     let placed = || {
         // A full disk or a cancel has a line too, which is not at fault.
-        let server =
-            error.as_db_error().filter(|server| !matches!(&server.code().code()[..2], "53" | "57" | "58"))?;
+        let server = error.as_db_error().filter(|server| !matches!(&server.code().code()[..2], "53" | "57" | "58"))?;
         let (_, rest) = server.where_()?.split_once(", line ")?;
         let records: u64 = rest.split([',', ':']).next()?.parse().ok()?;
-        let mut table = Table::open(root, path).ok()?;
+        let mut table = source.open().ok()?;
         (0..records).try_for_each(|_| table.next_record().ok()?.map(drop))?;
         let column = table.header.iter().find(|name| rest.contains(&format!(", column {name}: ")));
-        let mistake = column
-            .into_iter()
-            .fold(describe(error), |mistake, name| mistake.note(format!("in the column `{name}`")));
+        let mistake = column.into_iter().fold(describe(error), |mistake, name| mistake.note(format!("in the column `{name}`")));
         Some(table.mistake(mistake.help("correct the value, or the column's type under `column_types`")))
     };
     placed().unwrap_or_else(|| describe(error))

@@ -50,6 +50,8 @@ pub(super) fn fingerprint(node: &Node, project: &Project) -> Result<String> {
             hash.update(project.render(file, Bindings::of(&node.name))?.text.as_bytes());
         }
         Kind::Seed => {
+            // A time with no zone is read in the project's.
+            hash.update(project.settings.timezone.as_bytes());
             let file = File::open(project.settings.root.join(node.path()));
             file.and_then(|file| hash.update_reader(file))
                 .context(format_args!("cannot read {}", node.path()))?;

@@ -66,6 +66,12 @@ impl Store {
         Ok(rows.iter().map(|row| row.get::<_, i64>(0) as usize - 1).collect())
     }
 
+    /// Notes that a node is up to date as it is, so that a retry takes it as done.
+    pub async fn confirm(&self, name: &str) -> Result<Published> {
+        let sql = format!("update {} set published_at = clock_timestamp() where name = $1 returning {PUBLISHED_COLUMNS}", self.relation("published"));
+        Ok(Published::from_row(&self.database.connection().await?.query_one(&sql, &[&name]).await?))
+    }
+
     /// Writes nothing. A relation that someone has dropped is not published.
     pub async fn state(&self) -> Result<State> {
         if !self.exists().await? {

@@ -1,11 +1,29 @@
 //! The one reader of users' tables, and the writer of tables for them.
 
+mod csv;
+mod date;
 mod dbt;
-mod infer;
-mod read;
+mod guess;
+mod load;
+mod number;
+mod options;
+mod parquet;
+mod reading;
+mod record;
+mod survey;
+mod table;
 mod write;
+mod xlsx;
 
 pub use dbt::DbtType;
-pub use infer::{ColumnType, infer_types, parse_flag};
-pub use read::Table;
+pub use load::{Loader, Plan, Sent};
+pub use number::{is_plain as is_plain_number, parse as parse_number};
+pub use options::{DateFormat, DateFormats, Mark, Options};
+pub use reading::{Reading, parse_flag};
+pub use record::{Record, Records};
+pub use survey::Column;
+pub use table::{Source, Table, column_name, table_name};
 pub use write::{csv_cell, csv_text, grid, grid_aligned};
+
+/// In one row, the empty ones included. A spreadsheet has this many columns.
+const MAX_CELLS: usize = 16_384;

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use comfy_table::{CellAlignment, ContentArrangement, presets};
 use itertools::Itertools;
 
-use super::ColumnType;
+use super::is_plain_number;
 
 /// A value on its way out; `None` is NULL.
 pub type Cell = Option<String>;
@@ -14,7 +14,7 @@ pub type Cell = Option<String>;
 pub fn grid(header: &[impl AsRef<str>], rows: &[Vec<Cell>]) -> String {
     grid_aligned(header, rows, |column| {
         let mut cells = rows.iter().filter_map(|row| row[column].as_deref());
-        cells.all(|cell| ColumnType::of(&cell.replace(',', "")).is_number())
+        cells.all(|cell| is_plain_number(&cell.replace(',', "")))
     })
 }
 
@@ -61,7 +61,7 @@ pub fn csv_cell(text: &str) -> String {
 
 /// Keeps a spreadsheet from running text as a formula.
 fn inert(cell: &str) -> Cow<'_, str> {
-    if cell.starts_with(['=', '+', '-', '@', '\t', '\r']) && !ColumnType::of(cell).is_number() {
+    if cell.starts_with(['=', '+', '-', '@', '\t', '\r']) && !cell.parse::<f64>().is_ok_and(f64::is_finite) {
         format!("'{cell}").into()
     } else {
         cell.into()

@@ -1,84 +1,142 @@
-//! A look at the facts, to check the columns and to set a key floor that they meet.
+//! A look at the facts, in a file or a table: their columns, a sample of their rows, and their days.
 
 use std::path::Path;
 
 use bigdecimal::BigDecimal;
+use indexmap::IndexMap;
 use itertools::Itertools;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 
 use super::Init;
+use super::propose::Choice;
 use crate::calendar::DateRange;
-use crate::db::{Column, Database, Relation, columns, find_column, identifier};
+use crate::db::{Database, Relation, columns, identifier};
 use crate::diagnostic::{Result, problem};
-use crate::tabular::{ColumnType, Table, infer_types};
+use crate::tabular::{DateFormats, Loader, Options, Plan, Reading, Source, column_name};
+
+const SAMPLE_ROWS: usize = 20_000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Holds {
+    Dates,
+    Numbers,
+    Other,
+}
+
+pub struct Field {
+    /// As the user knows it.
+    pub title: String,
+    /// In the table.
+    pub column: String,
+    pub data_type: String,
+    pub holds: Holds,
+    pub sample: Vec<Option<String>>,
+}
 
 pub struct Survey {
+    pub fields: Vec<Field>,
+    pub choice: Choice,
+    /// Of a file: the settings that read the next one in the same way.
+    pub options: Options,
     /// Of the facts up to today.
     range: DateRange,
     /// For each measure, whether it adds up to anything but 0.
     has_total: Vec<bool>,
 }
 
+impl Field {
+    fn new(title: &str, column: &str, data_type: &str) -> Self {
+        let holds = match Reading::of_type(data_type) {
+            Reading::Moment { .. } => Holds::Dates,
+            Reading::Number { .. } => Holds::Numbers,
+            _ => Holds::Other,
+        };
+        Self { title: title.to_owned(), column: column.to_owned(), data_type: data_type.to_owned(), holds, sample: Vec::new() }
+    }
+
+    /// The position of the one that is named as in the header, or as in the project.
+    pub fn find(fields: &[Self], name: &str, source: &str) -> Result<usize> {
+        let found = fields.iter().position(|field| field.title == name || field.column == name);
+        found.or_else(|| fields.iter().position(|field| column_name(&field.column) == column_name(name))).ok_or_else(|| {
+            problem!("no column `{name}` in {source}").suggest(name, fields.iter().map(|field| &field.title))
+        })
+    }
+}
+
 impl Survey {
     pub fn of_file(init: &Init) -> Result<Self> {
-        let open = || Table::open(Path::new(""), &init.from);
-        let mut table = open()?;
-        let types = infer_types(&mut table)?;
-        let column = |(name, found): (&String, &ColumnType)| Column {
-            name: name.clone(),
-            data_type: found.sql().to_owned(),
-        };
-        check(init, &table.header.iter().zip(&types).map(column).collect_vec())?;
-
-        let position =
-            |name: &String| table.header.iter().position(|known| known == name).expect("just checked");
-        let (date, measures) = (position(&init.date), init.measures.iter().map(position).collect_vec());
-        let day_of = |moment: Timestamp| TimeZone::UTC.to_datetime(moment).date();
-        let (mut table, today) = (open()?, day_of(Timestamp::now()));
-        let (mut range, mut totals) = (None, vec![BigDecimal::from(0); measures.len()]);
-        while let Some(record) = table.next_record()? {
-            let cell = record.cell(date).unwrap_or_default().trim();
-            let Ok(day) = cell.parse().map(day_of).or_else(|_| cell.parse::<Date>()) else {
-                return Err(table.mistake(
-                    problem!("this row has no `{}`", init.date).help("give it a date, or remove it"),
-                ));
-            };
-            if day <= today {
-                range = Some(
-                    range.map_or((day, day), |(first, last): (Date, Date)| (first.min(day), last.max(day))),
-                );
-                for (total, &column) in totals.iter_mut().zip(&measures) {
-                    *total += record
-                        .cell(column)
-                        .and_then(|cell| cell.trim().parse::<BigDecimal>().ok())
-                        .unwrap_or_default();
-                }
+        let source = Source { options: init.options.clone(), ..Source::new(Path::new(""), &init.from) };
+        let mut loader = Loader { source, column_types: init.column_types.iter().cloned().collect() };
+        let (mut plan, mut fields) = sample(&loader)?;
+        // Dates such as 20240615, and amounts that are as long as identifiers, are known only by being named.
+        let date = init.date.iter().map(|name| (name, Holds::Dates, "date"));
+        let mut is_retyped = false;
+        for (name, holds, data_type) in date.chain(init.measures.iter().map(|name| (name, Holds::Numbers, "numeric"))) {
+            let field = &fields[Field::find(&fields, name, &init.from)?];
+            if field.holds != holds {
+                is_retyped |= loader.column_types.insert(field.column.clone(), data_type.to_owned()).is_none();
             }
         }
-        Self::new(init, range, totals.iter().map(|total| *total != 0).collect())
+        if init.date.is_none() && fields.iter().all(|field| field.holds != Holds::Dates) {
+            let reading = Reading::Moment { format: init.options.date_format(""), has_zone: false };
+            let is_dated = |field: &&Field| super::propose::sounds_like_date(field) && field.sample.iter().all(|cell| cell.as_ref().is_some_and(|cell| reading.value(cell).is_ok()));
+            is_retyped |= fields.iter().find(is_dated).is_some_and(|field| loader.column_types.insert(field.column.clone(), "date".to_owned()).is_none());
+        }
+        if is_retyped {
+            (plan, fields) = sample(&loader)?;
+        }
+        plan.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        let choice = Choice::new(init, &fields)?;
+
+        let day_of = |moment: Timestamp| TimeZone::UTC.to_datetime(moment).date();
+        let (today, mut range, mut totals) = (day_of(Timestamp::now()), None, vec![BigDecimal::from(0); choice.measures.len()]);
+        loader.each_row(&plan, |row| {
+            let cell = row[choice.date].as_deref().unwrap_or_default();
+            let day = cell.parse().map(day_of).or_else(|_| cell.parse::<Date>());
+            let day = day.map_err(|_| problem!("this row has no `{}`", fields[choice.date].title).help("give it a date, or remove it"))?;
+            if day <= today {
+                range = Some(range.map_or((day, day), |(first, last): (Date, Date)| (first.min(day), last.max(day))));
+                for (total, &column) in totals.iter_mut().zip(&choice.measures) {
+                    *total += row[column].as_ref().and_then(|cell| cell.parse::<BigDecimal>().ok()).unwrap_or_default();
+                }
+            }
+            Ok(())
+        })?;
+        // Next month's file may have decimals where this has none, and a letter in an id.
+        for (position, field) in fields.iter_mut().enumerate().filter(|(_, field)| ["integer", "bigint"].contains(&&*field.data_type)) {
+            let is_given = init.column_types.iter().any(|(name, _)| column_name(name) == field.column);
+            let is_label = !choice.measures.contains(&position) && (choice.dimensions.contains(&position) || super::propose::is_identifier(field));
+            if !is_given {
+                field.data_type = if is_label { "text" } else { "numeric" }.to_owned();
+            }
+        }
+        let has_total = totals.iter().map(|total| *total != 0).collect();
+        Self::new(init, fields, choice, settled(&init.options, &plan), range, has_total)
     }
 
     pub async fn of_table(init: &Init, table: &Relation, database: &Database) -> Result<Self> {
         let client = database.connection().await?;
-        check(init, &columns(&*client, table).await?)?;
-        let day = format!("{}::date", identifier(&init.date));
-        let totals = init
-            .measures
-            .iter()
-            .map(|name| format!("coalesce(sum({}::numeric) <> 0, false)", identifier(name)))
-            .join(", ");
-        let sql = format!(
-            "select min({day}), max({day}), array[{totals}] from {table} where {day} between '0001-01-01' and current_date"
-        );
+        let found = columns(&*client, table).await?;
+        let mut fields = found.iter().map(|column| Field::new(&column.name, &column.name, &column.data_type)).collect_vec();
+        let texts = fields.iter().map(|field| format!("left({}::text, 200)", identifier(&field.column))).join(", ");
+        for row in client.query_typed(&format!("select array[{texts}]::text[] from {table} limit {SAMPLE_ROWS}"), &[]).await? {
+            fields.iter_mut().zip(row.get::<_, Vec<_>>(0)).for_each(|(field, cell)| field.sample.push(cell));
+        }
+        let choice = Choice::new(init, &fields)?;
+        let day = format!("{}::date", identifier(&fields[choice.date].column));
+        let totals = choice.measures.iter().map(|&column| format!("coalesce(sum({}::numeric) <> 0, false)", identifier(&fields[column].column))).join(", ");
+        let sql = format!("select min({day}), max({day}), array[{totals}]::boolean[] from {table} where {day} between '0001-01-01' and current_date");
         let row = client.query_typed_one(&sql, &[]).await?;
-        Self::new(init, row.get::<_, Option<Date>>(0).zip(row.get(1)), row.get(2))
+        Self::new(init, fields, choice, Options::default(), row.get::<_, Option<Date>>(0).zip(row.get(1)), row.get(2))
     }
 
-    fn new(init: &Init, range: Option<(Date, Date)>, has_total: Vec<bool>) -> Result<Self> {
+    fn new(init: &Init, fields: Vec<Field>, choice: Choice, options: Options, range: Option<(Date, Date)>, has_total: Vec<bool>) -> Result<Self> {
         let (first, last) = range.ok_or_else(|| problem!("{} has no facts dated up to today", init.from))?;
-        Ok(Self { range: DateRange { first, last }, has_total })
+        // With no measure, the rows are counted.
+        let has_total = if has_total.is_empty() { vec![true] } else { has_total };
+        Ok(Self { fields, choice, options, range: DateRange { first, last }, has_total })
     }
 
     /// A comparison needs its earlier day, and a share needs a total. The other five keys always have rows.
@@ -89,30 +147,38 @@ impl Survey {
     }
 }
 
-fn check(init: &Init, columns: &[Column]) -> Result<()> {
-    let expect = |name: &str, types: &[&str], wanted: &str, remedy: &str| {
-        let found = &find_column(columns, name, &init.from)?.data_type;
-        if types.iter().any(|start| found.starts_with(start)) {
-            return Ok(());
-        }
-        Err(problem!("`{name}` in {} holds {found}, not {wanted}", init.from).help(remedy))
+/// Rows from all over the file, which may be sorted.
+fn sample(loader: &Loader) -> Result<(Plan, Vec<Field>)> {
+    let (plan, titles) = (loader.plan()?, loader.source.open()?.titles);
+    let field = |(title, column): (&String, &crate::tabular::Column)| {
+        Field::new(if title.is_empty() { &column.name } else { title }, &column.name, &column.data_type)
     };
-    expect(
-        &init.date,
-        &["date", "timestamp"],
-        "dates",
-        "every value must be a date such as 2024-06-15, or a timestamp",
-    )?;
-    for name in &init.dimensions {
-        find_column(columns, name, &init.from)?;
-        if name.contains(':') {
-            return Err(
-                problem!("a dimension's name cannot hold `:`, and `{name}` does").help("rename the column")
-            );
+    let mut fields = titles.iter().zip(&plan.columns).map(field).collect_vec();
+    let (share, mut seen) = (SAMPLE_ROWS as f64 / plan.rows.unwrap_or(0) as f64, 0_u32);
+    loader.each_row(&plan, |row| {
+        seen += 1;
+        // Every nth row could fall in step with a pattern in the file; multiples of the golden ratio never do.
+        if (f64::from(seen) * 0.618_033_988_749_895).fract() < share {
+            fields.iter_mut().zip(row).for_each(|(field, cell)| field.sample.push(cell.as_deref().map(|cell| format!("{cell:.200}"))));
+        }
+        Ok(())
+    })?;
+    Ok((plan, fields))
+}
+
+/// What this file's values have settled, and the next one's may leave open.
+fn settled(given: &Options, plan: &Plan) -> Options {
+    let (mut marks, mut formats) = (Vec::new(), IndexMap::new());
+    for column in &plan.columns {
+        match column.reading {
+            Reading::Number { mark, .. } => marks.extend(mark),
+            Reading::Moment { format, .. } => formats.extend(format.map(|format| (column.name.clone(), format))),
+            _ => {}
         }
     }
-    let numbers = ["smallint", "integer", "bigint", "numeric", "real", "double", "money"];
-    init.measures.iter().try_for_each(|name| {
-        expect(name, &numbers, "numbers", "every value must be a number such as -1234.5, or empty")
-    })
+    let date_format = match formats.values().all_equal_value() {
+        Ok(&format) => Some(DateFormats::All(format)),
+        Err(_) => Some(DateFormats::Each(formats)).filter(|all| *all != DateFormats::Each(IndexMap::new())),
+    };
+    Options { decimal_mark: marks.into_iter().all_equal_value().ok(), date_format, ..given.clone() }
 }

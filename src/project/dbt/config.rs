@@ -110,8 +110,6 @@ impl DbtConfig {
                     read::<Option<_>>("enforced", &value["enforced"])?.unwrap_or(false)
             }
             "quote_columns" => self.quote_columns = read(key, value)?,
-            "delimiter" if value == "," => {}
-            "delimiter" => return Err(unsupported("a `delimiter` other than the comma")),
             "freshness" if is_empty => (self.warn_after, self.error_after) = (None, None),
             "freshness" => {
                 for (key, value) in read::<IndexMap<String, Value>>(key, value)? {

@@ -9,6 +9,7 @@ use crate::db::Relation;
 use crate::diagnostic::{MASK, Mistakes, Place, Result, SourceFile, problem};
 use crate::project::dbt::{Dbt, Quoting, unsupported};
 use crate::project::schema_file::{Entry, SchemaFile, SourceSpec};
+use crate::tabular::table_name;
 use crate::project::{Kind, Materialization, Node, Slice};
 
 impl Loader<'_> {
@@ -17,8 +18,8 @@ impl Loader<'_> {
         schema_files: Vec<(Arc<SourceFile>, SchemaFile)>,
     ) -> Result<(), Mistakes> {
         let (root, schema, paths) = (&self.settings.root, &self.settings.schema, &self.settings.paths);
-        for path in list_files(root, &paths.seeds, &["csv"])? {
-            let name = stem(&path);
+        for path in list_files(root, &paths.seeds, &["csv", "tsv", "psv", "gz", "xlsx", "parquet"])? {
+            let Some(name) = table_name(&path) else { continue };
             self.add(name, Kind::Seed, Relation::new(schema, name), SourceFile::new(&path, "").whole());
         }
         for file in read_files(root, &paths.models, &["sql"])? {

@@ -4,6 +4,19 @@ sources:
     tables:
       - name: {{ table }}
 
+{% else %}
+seeds:
+  # A later file of this name is read in the same way.
+  - name: {{ table }}
+    config:
+{% for setting, value in options|items %}
+      {{ setting|safe }}: {{ value }}
+{% endfor %}
+      column_types:
+{% for column, data_type in column_types %}
+        {{ column }}: {{ data_type }}
+{% endfor %}
+
 {% endif %}
 models:
   - name: stage1

@@ -4,7 +4,7 @@ date_columns: 4
 summary_columns: [trend, wow, yoy, share]
 metric_template:
 {% for measure in measures %}
-  - display_name: {{ measure.column }}
+  - display_name: {{ measure.title }}
     metric_key: {{ measure.key }}
     fit: true
     limit: 10
@@ -12,9 +12,9 @@ metric_template:
     text_bold: true
 {% endfor %}
 {% for dimension in dimensions %}
-  - display_name: {{ measures[0].column ~ " by " ~ dimension }}
+  - display_name: {{ measures[0].title ~ " by " ~ dimension.title }}
     metric_key: {{ measures[0].key }}
-    by: [{{ dimension }}]
+    by: {{ dimension.by }}
     fit: true
     sort_order: value
     limit: 10

@@ -1,0 +1,161 @@
+//! Streams a file of separated text.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::path::Path;
+
+use csv_core::ReadFieldResult;
+use encoding_rs::{Encoding, UTF_8};
+use flate2::read::MultiGzDecoder;
+use unicode_normalization::UnicodeNormalization;
+
+use super::{Options, Record, Records};
+use crate::diagnostic::{Context, Diagnostic, Place, Result, decoded, problem};
+
+/// A longer record is nearly always a quote that was never closed.
+const MAX_RECORD_BYTES: usize = 64 << 20;
+const SNIFFED_BYTES: u64 = 16 << 10;
+pub const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
+
+pub struct Csv {
+    name: String,
+    input: BufReader<Box<dyn Read + Send>>,
+    parser: csv_core::Reader,
+    /// Cells keep their spaces, as dbt leaves them.
+    is_verbatim: bool,
+    pub delimiter: u8,
+    /// If it was guessed, and is not Unicode.
+    pub legacy_encoding: Option<&'static str>,
+    /// The current record's text, and where each cell ends and whether it was quoted.
+    text: Vec<u8>,
+    cells: Vec<(usize, bool)>,
+    /// Of the next byte.
+    line: u64,
+    is_after_return: bool,
+}
+
+impl Csv {
+    pub fn open(path: &Path, name: &str, options: &Options, is_verbatim: bool) -> Result<Self> {
+        let encoding = options.encoding.as_ref().map(|label| {
+            Encoding::for_label(label.as_bytes()).ok_or_else(|| problem!("no encoding `{label}`").help("write one like `windows-1252`"))
+        });
+        let open = || -> io::Result<Box<dyn Read + Send>> {
+            let (file, is_packed) = (File::open(path)?, name.to_lowercase().ends_with(".gz"));
+            Ok(if is_packed { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) })
+        };
+        let (mut text, found) = decoded(open, encoding.transpose()?).context(format_args!("cannot read {name}"))?;
+        let mut sample = Vec::new();
+        text.by_ref().take(SNIFFED_BYTES).read_to_end(&mut sample).context(format_args!("cannot read {name}"))?;
+        let delimiter = match options.delimiter.as_deref().map(str::as_bytes) {
+            Some(b"tab" | b"\\t") => b'\t',
+            Some(&[byte]) => byte,
+            Some(_) => return Err(problem!("a `delimiter` is one ASCII character, or `tab`")),
+            None if is_verbatim => b',',
+            // A file of one column has none, and a space or a slash in it is text.
+            None => (csv_nose::Sniffer::new().sniff_bytes(&sample).ok().map(|found| found.dialect.delimiter))
+                .filter(|&found| DELIMITERS.contains(&found.into()))
+                .unwrap_or(b','),
+        };
+        Ok(Self {
+            name: name.to_owned(),
+            input: BufReader::with_capacity(1 << 16, Box::new(Cursor::new(sample).chain(text))),
+            parser: csv_core::ReaderBuilder::new().delimiter(delimiter).build(),
+            is_verbatim,
+            delimiter,
+            legacy_encoding: (options.encoding.is_none() && found.output_encoding() != UTF_8).then(|| found.name()),
+            text: vec![0; 1 << 12],
+            cells: Vec::new(),
+            line: 1,
+            is_after_return: false,
+        })
+    }
+
+    fn mistake(&self, mistake: Diagnostic) -> Diagnostic {
+        mistake.at(&Place::line(&self.name, self.line))
+    }
+
+    /// The parser would pass over empty lines without counting them.
+    fn skip_line_ends(&mut self) -> io::Result<()> {
+        while let Some(&byte @ (b'\r' | b'\n')) = self.input.fill_buf()?.first() {
+            self.line += u64::from(byte == b'\r' || !self.is_after_return);
+            self.is_after_return = byte == b'\r';
+            self.input.consume(1);
+        }
+        Ok(())
+    }
+
+    fn read_cells(&mut self) -> Result<bool> {
+        self.cells.clear();
+        let (mut start, mut end, mut quotes, mut is_begun, mut is_quoted) = (0, 0, 0, false, false);
+        let unclosed = || problem!("a quote in this row is never closed").help("write a quote inside a value as \"\"");
+        loop {
+            let input = self.input.fill_buf().map_err(|error| problem!("cannot read {}: {error}", self.name))?;
+            if !is_begun {
+                // A quote opens a value only as its first character.
+                if !self.is_verbatim && !self.cells.is_empty() && input.first() == Some(&b' ') && self.delimiter != b' ' {
+                    self.input.consume(1);
+                    continue;
+                }
+                (is_begun, is_quoted) = (true, input.first() == Some(&b'"'));
+            }
+            let at_end = input.is_empty();
+            let (result, read, written) = self.parser.read_field(input, &mut self.text[end..]);
+            if is_quoted {
+                quotes += input[..read].iter().filter(|&&byte| byte == b'"').count();
+            }
+            self.is_after_return = input[..read].last() == Some(&b'\r');
+            self.input.consume(read);
+            end += written;
+            match result {
+                ReadFieldResult::InputEmpty => {}
+                ReadFieldResult::OutputFull if end >= MAX_RECORD_BYTES => return Err(self.mistake(unclosed())),
+                ReadFieldResult::OutputFull => self.text.resize(2 * end, 0),
+                ReadFieldResult::Field { .. } if at_end && quotes % 2 == 1 && self.text[start..end].contains(&b'\n') => {
+                    return Err(self.mistake(unclosed()));
+                }
+                ReadFieldResult::Field { .. } if self.cells.len() == super::MAX_CELLS => {
+                    return Err(self.mistake(problem!("this row has more than {} cells", super::MAX_CELLS)));
+                }
+                ReadFieldResult::Field { record_end } => {
+                    self.cells.push((end, is_quoted));
+                    (start, quotes, is_begun) = (end, 0, false);
+                    if record_end {
+                        return Ok(true);
+                    }
+                }
+                ReadFieldResult::End => return Ok(false),
+            }
+        }
+    }
+}
+
+impl Records for Csv {
+    fn read(&mut self, record: &mut Record) -> Result<bool> {
+        self.skip_line_ends().map_err(|error| problem!("cannot read {}: {error}", self.name))?;
+        if !self.read_cells()? {
+            return Ok(false);
+        }
+        let wrong = |what: &str| self.mistake(problem!("this line is not {what}").help("save the file as \"CSV UTF-8\", or set its `encoding`"));
+        let bytes = &self.text[..self.cells.last().map_or(0, |&(end, _)| end)];
+        let text = str::from_utf8(bytes).map_err(|_| wrong("UTF-8 text, as the lines before it are"))?;
+        let (is_plain, mut start, mut breaks) = (self.is_verbatim || text.is_ascii(), 0, 0);
+        record.start(self.line);
+        for &(end, is_quoted) in &self.cells {
+            let mut cell = text.get(std::mem::replace(&mut start, end)..end).ok_or_else(|| wrong("UTF-8 text"))?;
+            let mut tidied = None;
+            if is_quoted {
+                breaks += cell.bytes().filter(|&byte| byte == b'\n').count() as u64;
+                tidied = (!self.is_verbatim && cell.contains('\r')).then(|| cell.replace("\r\n", "\n"));
+            } else if !self.is_verbatim && !(cell.starts_with(|c: char| c.is_ascii_graphic()) && cell.ends_with(|c: char| c.is_ascii_graphic())) {
+                cell = cell.trim_matches(|c: char| c.is_whitespace() || c == '\0');
+            }
+            let cell = tidied.as_deref().unwrap_or(cell);
+            // An accent may be stored apart from its letter, and would make another member.
+            let cell = if is_plain || unicode_normalization::is_nfc(cell) { Cow::from(cell) } else { cell.nfc().collect() };
+            record.push(Some(&*cell).filter(|cell| is_quoted || !cell.is_empty()));
+        }
+        self.line += 1 + breaks;
+        Ok(true)
+    }
+}

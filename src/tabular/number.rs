@@ -1,0 +1,182 @@
+//! Numbers as people and spreadsheets write them.
+
+use std::borrow::Cow;
+
+use bigdecimal::BigDecimal;
+use unicode_normalization::UnicodeNormalization;
+
+use super::Mark;
+
+const SIGNS: &str = "$€£¥￥¢₹₩₪₺₽₴₫฿₱₦";
+/// They need a space beside them, since `EUR5` could be a product.
+const CODES: [&str; 24] = [
+    "USD", "EUR", "GBP", "CHF", "JPY", "CNY", "CAD", "AUD", "NZD", "INR", "BRL", "MXN", "ZAR", "SEK", "NOK", "DKK",
+    "PLN", "CZK", "HUF", "kr.", "kr", "zł", "Kč", "Ft",
+];
+/// A spreadsheet keeps no more, so a longer whole number was never meant as one.
+const MAX_DIGITS: usize = 15;
+
+#[derive(Debug, PartialEq)]
+pub struct Number<'a> {
+    /// As PostgreSQL reads it.
+    pub plain: Cow<'a, str>,
+    /// A currency's sign, `%`, or nothing.
+    pub unit: &'a str,
+    /// It has neither decimals nor an exponent.
+    pub is_whole: bool,
+    /// Like `007`, it would not come back as it was typed, or it is too long to be an amount.
+    pub is_code: bool,
+}
+
+impl Number<'_> {
+    pub fn value(&self) -> BigDecimal {
+        self.plain.parse().expect("it is plain")
+    }
+}
+
+/// Whether the cell is an optional minus, digits, and perhaps a point and more.
+pub fn is_plain(cell: &str) -> bool {
+    parse(cell, Mark::Point).is_some_and(|number| number.plain == cell)
+}
+
+#[inline]
+pub fn parse(cell: &str, mark: Mark) -> Option<Number<'_>> {
+    let size = cell.strip_prefix('-').unwrap_or(cell).as_bytes();
+    let whole = size.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let is_usual = match &size[whole..] {
+        [] => true,
+        [b'.', decimals @ ..] => mark == Mark::Point && !decimals.is_empty() && decimals.iter().all(u8::is_ascii_digit),
+        _ => false,
+    };
+    if !is_usual || whole == 0 {
+        return parse_dressed(cell, mark);
+    }
+    let is_whole = whole == size.len();
+    let is_code = whole > 1 && size[0] == b'0' || is_whole && whole > MAX_DIGITS;
+    Some(Number { plain: cell.into(), unit: "", is_whole, is_code })
+}
+
+fn parse_dressed(cell: &str, mark: Mark) -> Option<Number<'_>> {
+    let (mut rest, mut unit, mut sign) = (cell, "", None);
+    // Signs, brackets and a unit come in any order: `-$5`, `$-5`, `($5)`, `$(5)`, `5 €-`.
+    loop {
+        rest = rest.trim();
+        // Accounting formats show 0 as a dash.
+        if rest == "-" && !unit.is_empty() && sign.is_none() {
+            rest = "0";
+        }
+        let bracketed = rest.strip_prefix('(').and_then(|inner| inner.strip_suffix(')'));
+        let negative = bracketed.or_else(|| rest.strip_prefix(['-', '−', '–'])).or_else(|| rest.strip_suffix(['-', '−']));
+        if let Some((inner, own)) = negative.zip(Some('-')).or(rest.strip_prefix('+').zip(Some('+'))).filter(|_| sign.is_none()) {
+            (rest, sign) = (inner, Some(own));
+        } else if let Some((inner, own)) = Some(rest).filter(|_| unit.is_empty()).and_then(split_unit) {
+            (rest, unit) = (inner, own);
+        } else {
+            break;
+        }
+    }
+    // Full-width digits become plain ones, and every kind of space a plain space.
+    if !rest.starts_with(|c: char| matches!(c, '0'..='9' | '０'..='９' | '.' | ',')) || rest.contains(['²', '³', '¹']) {
+        return None;
+    }
+    let narrowed: String = rest.nfkc().collect();
+    let (mantissa, exponent) = narrowed.split_once(['e', 'E']).map_or((&*narrowed, None), |(a, b)| (a, Some(b)));
+    let (whole, decimals) = match mantissa.split_once(if mark == Mark::Point { '.' } else { ',' }) {
+        Some((_, "")) => return None,
+        Some(parts) => parts,
+        None => (mantissa, ""),
+    };
+    let whole = ungrouped(whole, mark)?;
+    if whole.len() + decimals.len() == 0 || !decimals.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    let power = exponent.map_or(Some(0), |text| text.parse::<i16>().ok().filter(|power| power.unsigned_abs() <= 1000))?;
+    let is_bare = decimals.is_empty() && unit.is_empty();
+    let is_code = whole.len() > 1 && whole.starts_with('0')
+        || is_bare && exponent.is_some_and(|text| !text.starts_with(['+', '-']))
+        || is_bare && sign == Some('+') && whole.len() > 7 && mantissa.len() == whole.len();
+    let point = if decimals.is_empty() { "" } else { "." };
+    let mut plain = format!("{}{whole:0>1}{point}{decimals}", if sign == Some('-') { "-" } else { "" });
+    let power = power - if unit == "%" { 2 } else { 0 };
+    if power != 0 {
+        plain = format!("{plain}e{power}").parse::<BigDecimal>().ok()?.to_plain_string();
+    }
+    Some(Number { is_whole: !plain.contains('.') && exponent.is_none(), plain: plain.into(), unit, is_code })
+}
+
+/// The rest, and the unit at either end of it.
+fn split_unit(text: &str) -> Option<(&str, &str)> {
+    // `R$`, `US$`.
+    let letters = text.bytes().take_while(u8::is_ascii_uppercase).count();
+    let leading = match text[letters..].chars().next()? {
+        '$' if letters <= 2 => Some(letters + 1),
+        sign if letters == 0 && SIGNS.contains(sign) => Some(sign.len_utf8()),
+        _ => CODES.iter().find(|code| text.strip_prefix(**code).is_some_and(|rest| rest.starts_with(char::is_whitespace))).map(|code| code.len()),
+    };
+    if let Some((unit, rest)) = leading.map(|length| text.split_at(length)) {
+        return Some((rest, unit));
+    }
+    let coded = || CODES.iter().find_map(|code| text.strip_suffix(code).filter(|rest| rest.ends_with(char::is_whitespace)));
+    let rest = text.strip_suffix(|sign| sign == '%' || SIGNS.contains(sign)).or_else(coded)?;
+    Some((rest, &text[rest.len()..]))
+}
+
+/// The digits, if any separators part them in threes or, as in India, in twos before the last three.
+fn ungrouped(whole: &str, mark: Mark) -> Option<String> {
+    let Some(separator) = whole.chars().find(|c| !c.is_ascii_digit()) else { return Some(whole.to_owned()) };
+    let other_mark = if mark == Mark::Point { ',' } else { '.' };
+    let groups: Vec<_> = whole.split(separator).collect();
+    let [first, middle @ .., last] = &groups[..] else { return None };
+    let are = |size| (1..=size).contains(&first.len()) && middle.iter().all(|group| group.len() == size);
+    let is_sound = (separator == other_mark || " '’".contains(separator))
+        && (are(3) || are(2) && separator == ',')
+        && last.len() == 3
+        && !first.starts_with('0');
+    Some(groups.concat()).filter(|digits| is_sound && digits.bytes().all(|byte| byte.is_ascii_digit()))
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn what_only_looks_like_a_number_is_none_or_a_code() {
+        for cell in ["1,23", "12,34,5", "1.2.3", "--5", "5-5", "$5€", "1e", "EUR5", "(5", "1,234 567", ".", "-", "5.", "1e9999"] {
+            assert_eq!(parse(cell, Mark::Point), None, "{cell}");
+        }
+        for cell in ["007", "12E4", "+4915112345678", "4111111111111111"] {
+            assert!(parse(cell, Mark::Point).is_some_and(|number| number.is_code), "{cell}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn an_amount_comes_back_however_it_is_dressed(
+            whole in "0|[1-9][0-9]{0,13}",
+            decimals in "([0-9]{1,6})?",
+            (mark, point, separators) in prop::sample::select(vec![(Mark::Point, ".", ["", ",", "'"]), (Mark::Comma, ",", ["", ".", "\u{a0}"])]),
+            separator in 0..3_usize,
+            unit in prop::sample::select(vec!["#", "$#", "€ #", "# €", "R$ #", "# kr", "USD #"]),
+            sign in prop::sample::select(vec!["#", "-#", "−#", "(#)", "#-"]),
+            is_sign_inside: bool,
+        ) {
+            let grouped = whole.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).join(separators[separator]);
+            let size = if decimals.is_empty() { grouped } else { format!("{grouped}{point}{decimals}") };
+            let cell = if is_sign_inside { unit.replace('#', sign) } else { sign.replace('#', unit) }.replace('#', &size);
+            let wanted: BigDecimal = format!("{}{whole}.{decimals}0", if sign == "#" { "" } else { "-" }).parse().unwrap();
+            prop_assert_eq!(parse(&cell, mark).map(|number| number.value()), Some(wanted), "{}", cell);
+        }
+
+        #[test]
+        fn whatever_is_read_is_plain(cell in "[-+−(). ,'eE$€%0-9０-９USDkré]{0,10}|\\PC{0,8}") {
+            for number in [Mark::Point, Mark::Comma].into_iter().filter_map(|mark| parse(&cell, mark)) {
+                prop_assert!(is_plain(&number.plain), "{} from {}", number.plain, cell);
+            }
+        }
+    }
+}
