@@ -3,6 +3,8 @@
 use comfy_table::{CellAlignment, ContentArrangement, presets};
 use itertools::Itertools;
 
+use super::is_plain_number;
+
 /// A value on its way out; `None` is NULL.
 pub type Cell = Option<String>;
 
@@ -10,7 +12,7 @@ pub type Cell = Option<String>;
 pub fn grid(header: &[impl AsRef<str>], rows: &[Vec<Cell>]) -> String {
     grid_aligned(header, rows, |column| {
         let mut cells = rows.iter().filter_map(|row| row[column].as_deref());
-        cells.all(|cell| is_number(&cell.replace(',', "")))
+        cells.all(|cell| is_plain_number(&cell.replace(',', "")))
     })
 }
 
@@ -63,7 +65,8 @@ pub fn push_csv_cell(text: &str, out: &mut String) {
 
 /// Keeps a spreadsheet from running text as a formula.
 pub fn push_inert_csv_cell(text: &str, out: &mut String) {
-    let is_formula = text.starts_with(['=', '+', '-', '@', '\t', '\r']) && !is_number(text);
+    let is_negative_number = || text.starts_with('-') && text.parse().is_ok_and(f64::is_finite);
+    let is_formula = text.starts_with(['=', '+', '-', '@', '\t', '\r']) && !is_negative_number();
     push_cell(if is_formula { "'" } else { "" }, text, out);
 }
 
@@ -77,10 +80,4 @@ fn push_cell(prefix: &str, text: &str, out: &mut String) {
     } else {
         out.extend([prefix, text]);
     }
-}
-
-/// As the database spells one.
-fn is_number(text: &str) -> bool {
-    let size = text.strip_prefix('-').unwrap_or(text);
-    size.starts_with(|first: char| first.is_ascii_digit()) && size.parse::<f64>().is_ok()
 }
