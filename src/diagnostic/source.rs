@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 use walkdir::{DirEntry, WalkDir};
 
 use super::{Context, Result};
@@ -37,9 +37,13 @@ pub fn files_under(root: &Path, folder: &str, endings: &[&str]) -> Result<Vec<St
 }
 
 /// A stream's text as UTF-8, and the encoding that it had: the one given, or else the one that it shows.
-pub fn decoded<R: Read>(open: impl Fn() -> io::Result<R>, given: Option<&'static Encoding>) -> io::Result<(impl Read, &'static Encoding)> {
+pub fn decoded<R: Read>(
+    open: impl Fn() -> io::Result<R>,
+    given: Option<&'static Encoding>,
+) -> io::Result<(DecodeReaderBytes<R, Vec<u8>>, &'static Encoding)> {
     const CHUNK: u64 = 64 << 10;
-    let (mut input, mut detector, mut chunk) = (open()?, EncodingDetector::new(Iso2022JpDetection::Deny), Vec::new());
+    let (mut input, mut detector, mut chunk) =
+        (open()?, EncodingDetector::new(Iso2022JpDetection::Deny), Vec::new());
     input.by_ref().take(CHUNK).read_to_end(&mut chunk)?;
     let mut encoding = Encoding::for_bom(&chunk).map(|(marked, _)| marked).or(given);
     while encoding.is_none() {

@@ -100,7 +100,8 @@ fn adjustment_events(before: &[(i64, Adjustment)], now: &[Adjustment], next_entr
     let mut pairs =
         Pairs { before, now, earlier: vec![None; now.len()], is_paired: vec![false; before.len()] };
     let place = |own: &Adjustment| (own.kpi_id.clone(), own.cell.to_string());
-    pairs.by(|own| own.adjustment_id.clone());
+    // One that moves is withdrawn where it was, so that the trail of each cell is whole.
+    pairs.by(|own| Some((place(own), own.adjustment_id.clone()?)));
     pairs.by(|own| {
         Some((place(own), own.adjustment_reason.clone(), own.adjustment_delta.clone(), own.author.clone()))
     });

@@ -66,7 +66,7 @@ impl Builder<'_> {
                   lost as (update {adjustments} set problem = 'the KPI has no value there'
                            where problem is null and (kpi_id, cell) in (select kpi_id, {} from added where final_value is null))
              select count(*) from added",
-            queries.key_of_columns()
+            queries.key_of_columns()?
         );
         let added: i64 = client.query_typed_one(&add, &[]).await?.get(0);
         let audit = audit::statement(self, &catalog, &workings).await?;
@@ -130,7 +130,7 @@ impl Builder<'_> {
                     "select input_id::text, {}::text, count(*), count(*) over () from {} group by 1, {}
                      having count(*) > 1 or input_id::text is null or bool_or(input_value::numeric in ('NaN', 'Infinity', '-Infinity'))
                      order by 2, 1 limit 1",
-                    queries.key_of_columns(),
+                    queries.key_of_columns()?,
                     queries.relation(inputs),
                     grain.iter().map(|name| identifier(name)).format(", ")
                 );

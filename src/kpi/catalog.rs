@@ -136,8 +136,13 @@ impl Catalog {
             for name in unknown {
                 let mut mistake = problem!("its formula uses `{name}`, which is neither a KPI nor an input");
                 if findings.0.len() < MISTAKES_SHOWN {
-                    mistake = mistake
-                        .suggest(name, ids.iter().copied().chain(inputs.iter().map(String::as_str).sorted()));
+                    mistake = mistake.suggest(
+                        name,
+                        ids.iter()
+                            .copied()
+                            .filter(|other| other != id)
+                            .chain(inputs.iter().map(String::as_str).sorted()),
+                    );
                 }
                 findings.0.push((Some(id.clone()), mistake));
             }

@@ -17,7 +17,7 @@ use crate::diagnostic::{Mistakes, Result, problem};
 use crate::expr::decimal::Decimal;
 use crate::expr::word;
 use crate::metrics::address::Member;
-use crate::project::{Kind, Kpis, Project};
+use crate::project::{Kind, Project};
 use crate::store::Store;
 
 pub struct Explanation {
@@ -52,12 +52,12 @@ pub async fn explain(
                 (Workings::of(published.version, store), project.dag.named(&kpis.catalog));
             let catalog =
                 Catalog::read(&workings.catalog.to_string(), None, source, project, &client).await?;
-            models.push((&node.name, kpis, workings, catalog));
+            models.push((&node.name, workings, catalog));
         }
     }
     let having = models.iter().filter(|(.., catalog)| catalog.kpis.contains_key(id)).collect_vec();
     let mistake = match having[..] {
-        [(model, kpis, workings, catalog)] => match find_cell(members, kpis, workings, &client).await? {
+        [(model, workings, catalog)] => match find_cell(members, workings, &client).await? {
             Ok((key, cell)) => {
                 let lines = trace(id, &key, workings, catalog, project, &client).await?;
                 return Ok(Ok(Explanation { model: model.to_string(), cell, lines }));
@@ -80,23 +80,26 @@ pub async fn explain(
 /// The cell's key, and its columns.
 async fn find_cell(
     members: &[(String, Member)],
-    kpis: &Kpis,
     workings: &Workings,
     client: &Client,
 ) -> Result<Result<(Value, Vec<(String, Member)>)>> {
-    if let Some((name, _)) = members.iter().find(|(name, _)| !kpis.grain.contains(name)) {
-        return Ok(Err(problem!("`{name}` is not in the grain").suggest(name, &kpis.grain)));
+    // The model may have been edited since, so its grain is that of the cells.
+    let sql = format!("select array(select jsonb_object_keys(cell)) from {} limit 1", workings.cells);
+    let grain: Vec<String> = client.query_typed_one(&sql, &[]).await?.get(0);
+    if let Some((name, _)) = members.iter().find(|(name, _)| !grain.contains(name)) {
+        return Ok(Err(problem!("`{name}` is not in the grain").suggest(name, &grain)));
     }
     let wanted: Map<_, _> = members.iter().map(|(name, member)| (name.clone(), json!(member))).collect();
-    let columns =
-        (1..=kpis.columns().count()).map(|column| format!("to_jsonb(cells.*) ->> 'c{column}'")).join(", ");
-    let sql =
-        format!("select cell, array[{columns}] from {} as cells where cell @> $1 limit 2", workings.cells);
+    let sql = format!(
+        "select cell, to_jsonb(shown) from {}
+         where not exists (select from jsonb_each($1) where value not in (cell -> key, jsonb_object(shown) -> key)) limit 2",
+        workings.cells
+    );
     let rows = client.query_typed(&sql, &[(&Json(&wanted), Type::JSONB)]).await?;
     let lacking =
-        kpis.grain.iter().filter(|name| !wanted.contains_key(*name)).map(|name| format!("--where {name}=…"));
+        grain.iter().filter(|name| !wanted.contains_key(*name)).map(|name| format!("--where {name}=…"));
     Ok(match &rows[..] {
-        [row] => Ok((row.get(0), kpis.columns().cloned().zip(row.get::<_, Vec<Member>>(1)).collect())),
+        [row] => Ok((row.get(0), row.get::<_, Json<_>>(1).0)),
         [] => Err(problem!("no row is for {}", Value::Object(wanted.clone()))
             .help("a cell has rows only if it has inputs")),
         _ => Err(problem!("several rows fit").help(format!("add `{}`", lacking.format(" ")))),

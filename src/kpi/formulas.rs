@@ -117,7 +117,7 @@ impl Scope for Formulas {
 
     fn allow_more(&self, expr: &dyn std::fmt::Display) -> Result<()> {
         Err(problem!("`{:.200}` is not allowed in a formula", expr.to_string()).help(
-            "use numbers, + - * /, comparisons, `case`, and abs, ceil, coalesce, floor, greatest, least, nullif, round, sign, sqrt and trunc",
+            "use numbers, + - * /, comparisons, `case`, and abs, ceil, coalesce, floor, greatest, least, nullif, round, sign, sqrt and trunc; places are a whole number, as in `round(x, 2)`",
         ))
     }
 

@@ -32,30 +32,24 @@ impl KpiQueries<'_> {
         &self.project.dag.named(name).relation
     }
 
-    /// Names a cell in a way that does not depend on the types of its columns. `value` gives each as JSON.
-    pub fn key(&self, value: impl Fn(&str) -> String) -> String {
-        let member = |name: &String| {
-            let value = value(name);
-            format!(
-                "case jsonb_typeof({value}) when 'number' then trim_scale(({value})::numeric)::text \
-                 else regexp_replace(({value}) #>> '{{}}', '(?<=\\d)T00:00:00([+-][0-9:]+)?$', '') end"
-            )
-        };
-        let names = self.kpis.grain.iter().map(|name| literal(name)).format(", ");
-        format!(
-            "jsonb_object(array[{names}]::text[], array[{}]::text[])",
-            self.kpis.grain.iter().map(member).format(", ")
-        )
+    /// Names a cell: its grain's values as text, spelt as the inputs' types spell them. `text` gives each as it is.
+    ///
+    /// The types are looked up in the query, so that writing it needs no database.
+    pub fn key(&self, text: impl Fn(&str) -> String) -> Result<String> {
+        let grain = self.kpis.grain.iter().map(|name| json!({ "name": name, "text": text(name) }));
+        let context =
+            json!({ "grain": grain.collect_vec(), "inputs": self.relation(&self.kpis.inputs).to_string() });
+        self.project.templates.render("sql/kpi_key.sql", context)
     }
 
     /// The same, for a row that has the grain's columns.
-    pub fn key_of_columns(&self) -> String {
-        self.key(|name| format!("to_jsonb({})", identifier(name)))
+    pub fn key_of_columns(&self) -> Result<String> {
+        self.key(|name| format!("{}::text", identifier(name)))
     }
 
     pub fn cells(&self) -> Result<String> {
         let Kpis { inputs, grain, labels, .. } = self.kpis;
-        let context = json!({ "inputs": self.relation(inputs).to_string(), "grain": grain, "labels": labels, "key": self.key_of_columns() });
+        let context = json!({ "inputs": self.relation(inputs).to_string(), "grain": grain, "labels": labels, "key": self.key_of_columns()? });
         self.project.templates.render("sql/kpi_cells.sql", context)
     }
 
@@ -63,7 +57,7 @@ impl KpiQueries<'_> {
         let adjustable = catalog.kpis.iter().map(|(id, kpi)| (id.clone(), kpi.is_adjustable.into()));
         let context = json!({
             "adjustments": self.kpis.adjustments.as_ref().map(|name| self.relation(name).to_string()),
-            "key": self.key(|name| format!("fields -> {}", literal(&name.to_lowercase()))),
+            "key": self.key(|name| format!("(named.fields ->> {})", literal(&name.to_lowercase())))?,
             "is_adjustable": serde_json::Value::Object(adjustable.collect()).to_string(),
             "cells": cells,
         });

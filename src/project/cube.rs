@@ -114,7 +114,8 @@ impl Cube {
             ..Self::empty(list.expect("there were no mistakes"), rules, place)
         };
         let dates = call.date.iter().map(|date| (named, (date.clone(), place.find(date)))).collect();
-        let mut finder = Finder { nodes, registry, enrichers, named: Some(named), dates, open: Vec::new() };
+        let mut finder =
+            Finder { nodes, registry, enrichers, settings, named: Some(named), dates, open: Vec::new() };
         for id in resolver.graph.parts(roots) {
             let part = registry.part(id);
             let table = cube.table_of(part, &mut finder).and_then(|table| cube.check_grain(part, table));
@@ -157,8 +158,15 @@ impl Cube {
         let tables = project.cubes().flat_map(|cube| &cube.tables).flat_map(FactTable::origins);
         let dates = tables.map(|table| (table.inputs[0], table.date_column.clone()));
         let dates = dates.filter(|(id, _)| !is_declared(*id)).collect();
-        let mut finder =
-            Finder { nodes: dag.nodes(), registry, enrichers, named: None, dates, open: Vec::new() };
+        let mut finder = Finder {
+            nodes: dag.nodes(),
+            registry,
+            enrichers,
+            settings,
+            named: None,
+            dates,
+            open: Vec::new(),
+        };
         for (id, part) in parts {
             // Where a name fits several tables, a cube has said which one is meant.
             finder.named = project.cubes().find_map(|cube| {
@@ -270,6 +278,7 @@ impl Cube {
 
     /// `known` is the table's position, if it has one already.
     fn add_to(&mut self, known: Option<usize>, id: PartId, part: &Part, table: FactTable) {
+        let part = table.part(part);
         let table = known.unwrap_or_else(|| {
             self.tables.push(table);
             self.tables.len() - 1
@@ -281,7 +290,7 @@ impl Cube {
         };
         let wanted = Stream { table, shape, has_facts: false };
         let shared = self.streams.iter().position(|stream| *stream == wanted && shape == Shape::Aggregates);
-        self.parts.push(StoredAs { id, part: part.clone(), stream: shared.unwrap_or(self.streams.len()) });
+        self.parts.push(StoredAs { id, part, stream: shared.unwrap_or(self.streams.len()) });
         self.streams.extend(shared.is_none().then_some(wanted));
     }
 

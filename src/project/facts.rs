@@ -9,13 +9,16 @@ use crate::calendar::Period;
 use crate::db::Relation;
 use crate::diagnostic::Place;
 use crate::expr::{self, Graph, PartId};
-use crate::metrics::{GroupingSet, MemberSql, Part};
+use crate::metrics::{GroupingSet, MemberSql, Operand, Part};
+use crate::tabular::column_name;
 
 /// A table of facts. One whose metrics differ in the dimensions that they lack is in a cube once for each.
 #[derive(Clone)]
 pub struct FactTable {
     /// With a `pass`, the first of the tables behind it.
     pub relation: Relation,
+    /// Its columns may be named as a file's header has them.
+    pub is_from_file: bool,
     /// The enricher whose rows are the facts.
     pub pass: Option<Arc<Pass>>,
     pub lookups: Vec<Lookup>,
@@ -116,6 +119,19 @@ impl FactTable {
 
     pub fn is_in(&self, set: GroupingSet) -> bool {
         set.0 & self.lacks().0 == self.lacks().0
+    }
+
+    pub(super) fn column(&self, typed: &str) -> String {
+        if self.is_from_file { column_name(typed) } else { typed.to_owned() }
+    }
+
+    /// The part, with its columns named as this table has them.
+    pub(super) fn part(&self, part: &Part) -> Part {
+        let operand = match &part.operand {
+            Operand::Column(name) => Operand::Column(self.column(name)),
+            other => other.clone(),
+        };
+        Part { operand, entity: part.entity.iter().map(|name| self.column(name)).collect(), ..part.clone() }
     }
 
     pub fn enricher(&self) -> Option<&str> {

@@ -7,13 +7,14 @@ use itertools::Itertools;
 
 use super::enricher::{Enricher, EnricherStage, Enrichers};
 use super::facts::{Carried, FactTable, Lookup, Pass, PassShape, PassSource, Wanted};
-use super::{Kind, Node, NodeId};
+use super::{Kind, Node, NodeId, Settings};
 use crate::calendar::{Period, Span};
 use crate::db::{check_name, identifier};
 use crate::diagnostic::wording::quoted;
 use crate::diagnostic::{Place, Result, problem};
 use crate::expr::{self, Graph};
 use crate::metrics::{MemberSql, Operand, Part, Registry, Resolver, Rule};
+use crate::tabular::column_name;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Origin {
@@ -26,6 +27,7 @@ pub struct Finder<'a> {
     pub nodes: &'a [Node],
     pub registry: &'a Registry,
     pub enrichers: &'a Enrichers,
+    pub settings: &'a Settings,
     /// The table in `cube()`. It goes before any other of its name.
     pub named: Option<NodeId>,
     /// Date columns that go before the registry's.
@@ -87,14 +89,21 @@ impl Finder<'_> {
         let node = &self.nodes[id.0];
         let entry = self.registry.tables.values().find(|entry| is_called(node, &entry.name));
         let given = self.dates.iter().find(|(table, _)| *table == id).map(|(_, date)| date);
-        let date_column = given.or(entry.map(|entry| &entry.date_column)).cloned().ok_or_else(|| {
-            problem!("`{}` comes from `{}`, whose date column is not known", part.metric, node.name)
-                .at(&part.place)
-                .help(format!("declare it under `tables:`, as `- {{name: {}, date_column: …}}`", part.table))
-        })?;
+        let (date, date_place) =
+            given.or(entry.map(|entry| &entry.date_column)).cloned().ok_or_else(|| {
+                problem!("`{}` comes from `{}`, whose date column is not known", part.metric, node.name)
+                    .at(&part.place)
+                    .help(format!(
+                        "declare it under `tables:`, as `- {{name: {}, date_column: …}}`",
+                        part.table
+                    ))
+            })?;
+        let is_from_file = matches!(node.kind, Kind::Seed) && !self.settings.reads_as_dbt(node.path());
+        let date_column = (if is_from_file { column_name(&date) } else { date }, date_place);
         check_name(&date_column.0).map_err(|mistake| mistake.at(&date_column.1))?;
         let mut table = FactTable {
             relation: node.relation.clone(),
+            is_from_file,
             pass: None,
             lookups: Vec::new(),
             date_column,
@@ -121,12 +130,15 @@ impl Finder<'_> {
         dimension: &Wanted,
         wanted: &[Wanted],
     ) -> Result<MemberSql> {
+        let dimension = &Wanted { column: table.column(&dimension.column), ..dimension.clone() };
         let (node, usual) = (&self.nodes[id.0], MemberSql::of_column(&dimension.column, &dimension.place));
         let Some(entry) = self.registry.dimensions.get(&dimension.name) else {
             table.presumed.push(dimension.clone());
             return Ok(usual);
         };
         let mapped = entry.mapped(|name| is_called(node, name));
+        let mapped =
+            mapped.and_then(|own| Some(MemberSql::of_column(&table.column(&own.column?), &own.place)));
         let Some((name, place)) = entry.enricher().filter(|_| mapped.is_none()) else {
             if mapped.is_none() && entry.needs_column() {
                 table.presumed.push(dimension.clone());
@@ -202,6 +214,7 @@ impl Finder<'_> {
         let coarsest = pass.sources.iter().map(|source| &source.table).max_by_key(|table| table.granularity);
         Ok(FactTable {
             relation: pass.sources[0].table.relation.clone(),
+            is_from_file: false,
             lookups: Vec::new(),
             date_column: ("cube_date".to_owned(), pass.sources[0].table.date_column.1.clone()),
             granularity: pass.granularity(),
@@ -265,12 +278,12 @@ impl Finder<'_> {
         let dimensions = dimensions(self, &firsts.iter().map(|(origin, _)| origin.clone()).collect_vec())?;
         let mut sources = Vec::new();
         for (origin, first) in &firsts {
-            let own =
-                parts.iter().filter(|(other, ..)| other == origin).map(|(_, id, part)| (*id, part.clone()));
-            sources.push(PassSource {
-                table: self.table(origin, first, &dimensions, handed_on.clone())?,
-                parts: own.collect(),
-            });
+            let table = self.table(origin, first, &dimensions, handed_on.clone())?;
+            let own = parts
+                .iter()
+                .filter(|(other, ..)| other == origin)
+                .map(|(_, id, part)| (*id, table.part(part)));
+            sources.push(PassSource { parts: own.collect(), table });
         }
         if shape == PassShape::Fact && sources.len() > 1 {
             let tables = sources.iter().map(|source| source.table.name()).join(" and ");

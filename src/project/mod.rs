@@ -80,8 +80,11 @@ impl Project {
     /// What reads a seed's file.
     pub fn seed(&self, node: &Node) -> Loader {
         let (options, column_types) = (node.config.file.clone(), node.config.column_types.clone());
-        let is_verbatim = self.settings.dbt.is_some() && node.path().to_lowercase().ends_with(".csv");
-        Loader { source: Source { options, is_verbatim, ..Source::new(&self.settings.root, node.path()) }, column_types }
+        let is_verbatim = self.settings.reads_as_dbt(node.path());
+        Loader {
+            source: Source { options, is_verbatim, ..Source::new(&self.settings.root, node.path()) },
+            column_types,
+        }
     }
 
     /// The SQL of a model, a gate or a hook, with the ephemeral models that it reads.

@@ -198,6 +198,11 @@ impl Settings {
         })
     }
 
+    /// Whether a seed is one that dbt could load, and so must come out as it does there.
+    pub(super) fn reads_as_dbt(&self, seed: &str) -> bool {
+        self.dbt.is_some() && seed.to_lowercase().ends_with(".csv")
+    }
+
     /// If a dbt profile gives it.
     pub fn database_name(&self) -> Option<&str> {
         self.target.get("dbname")?.as_str()

@@ -50,7 +50,7 @@ impl<'a> Plan<'a> {
             selection.iter().map(|&id| &project.dag[id]).filter(|node| matches!(node.kind, Kind::Seed));
         // A seed that cannot be read fails as a node.
         let verbatim = seeds.map(|seed| project.seed(seed).source).filter(|source| source.is_verbatim);
-for table in verbatim.filter_map(|source| source.open().ok()) {
+        for table in verbatim.filter_map(|source| source.open().ok()) {
             mistakes.keep(
                 table.header.iter().try_for_each(|name| check_name(name)).map_err(|long| table.mistake(long)),
             );

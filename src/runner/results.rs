@@ -81,7 +81,7 @@ impl NodeResult {
             kind: kind.to_owned(),
             parents: Vec::new(),
             published: false,
-unchanged: false,
+            unchanged: false,
             rejected: None,
             status: Status::Success,
             message: None,

@@ -68,7 +68,10 @@ impl Store {
 
     /// Notes that a node is up to date as it is, so that a retry takes it as done.
     pub async fn confirm(&self, name: &str) -> Result<Published> {
-        let sql = format!("update {} set published_at = clock_timestamp() where name = $1 returning {PUBLISHED_COLUMNS}", self.relation("published"));
+        let sql = format!(
+            "update {} set published_at = clock_timestamp() where name = $1 returning {PUBLISHED_COLUMNS}",
+            self.relation("published")
+        );
         Ok(Published::from_row(&self.database.connection().await?.query_one(&sql, &[&name]).await?))
     }
 

@@ -38,15 +38,20 @@ pub struct Csv {
 impl Csv {
     pub fn open(path: &Path, name: &str, options: &Options, is_verbatim: bool) -> Result<Self> {
         let encoding = options.encoding.as_ref().map(|label| {
-            Encoding::for_label(label.as_bytes()).ok_or_else(|| problem!("no encoding `{label}`").help("write one like `windows-1252`"))
+            Encoding::for_label(label.as_bytes())
+                .ok_or_else(|| problem!("no encoding `{label}`").help("write one like `windows-1252`"))
         });
         let open = || -> io::Result<Box<dyn Read + Send>> {
             let (file, is_packed) = (File::open(path)?, name.to_lowercase().ends_with(".gz"));
             Ok(if is_packed { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) })
         };
-        let (mut text, found) = decoded(open, encoding.transpose()?).context(format_args!("cannot read {name}"))?;
+        let (mut text, found) =
+            decoded(open, encoding.transpose()?).context(format_args!("cannot read {name}"))?;
         let mut sample = Vec::new();
-        text.by_ref().take(SNIFFED_BYTES).read_to_end(&mut sample).context(format_args!("cannot read {name}"))?;
+        text.by_ref()
+            .take(SNIFFED_BYTES)
+            .read_to_end(&mut sample)
+            .context(format_args!("cannot read {name}"))?;
         let delimiter = match options.delimiter.as_deref().map(str::as_bytes) {
             Some(b"tab" | b"\\t") => b'\t',
             Some(&[byte]) => byte,
@@ -63,7 +68,8 @@ impl Csv {
             parser: csv_core::ReaderBuilder::new().delimiter(delimiter).build(),
             is_verbatim,
             delimiter,
-            legacy_encoding: (options.encoding.is_none() && found.output_encoding() != UTF_8).then(|| found.name()),
+            legacy_encoding: (options.encoding.is_none() && found.output_encoding() != UTF_8)
+                .then(|| found.name()),
             text: vec![0; 1 << 12],
             cells: Vec::new(),
             line: 1,
@@ -88,12 +94,18 @@ impl Csv {
     fn read_cells(&mut self) -> Result<bool> {
         self.cells.clear();
         let (mut start, mut end, mut quotes, mut is_begun, mut is_quoted) = (0, 0, 0, false, false);
-        let unclosed = || problem!("a quote in this row is never closed").help("write a quote inside a value as \"\"");
+        let unclosed =
+            || problem!("a quote in this row is never closed").help("write a quote inside a value as \"\"");
         loop {
-            let input = self.input.fill_buf().map_err(|error| problem!("cannot read {}: {error}", self.name))?;
+            let input =
+                self.input.fill_buf().map_err(|error| problem!("cannot read {}: {error}", self.name))?;
             if !is_begun {
                 // A quote opens a value only as its first character.
-                if !self.is_verbatim && !self.cells.is_empty() && input.first() == Some(&b' ') && self.delimiter != b' ' {
+                if !self.is_verbatim
+                    && !self.cells.is_empty()
+                    && input.first() == Some(&b' ')
+                    && self.delimiter != b' '
+                {
                     self.input.consume(1);
                     continue;
                 }
@@ -109,9 +121,13 @@ impl Csv {
             end += written;
             match result {
                 ReadFieldResult::InputEmpty => {}
-                ReadFieldResult::OutputFull if end >= MAX_RECORD_BYTES => return Err(self.mistake(unclosed())),
+                ReadFieldResult::OutputFull if end >= MAX_RECORD_BYTES => {
+                    return Err(self.mistake(unclosed()));
+                }
                 ReadFieldResult::OutputFull => self.text.resize(2 * end, 0),
-                ReadFieldResult::Field { .. } if at_end && quotes % 2 == 1 && self.text[start..end].contains(&b'\n') => {
+                ReadFieldResult::Field { .. }
+                    if at_end && quotes % 2 == 1 && self.text[start..end].contains(&b'\n') =>
+                {
                     return Err(self.mistake(unclosed()));
                 }
                 ReadFieldResult::Field { .. } if self.cells.len() == super::MAX_CELLS => {
@@ -136,23 +152,36 @@ impl Records for Csv {
         if !self.read_cells()? {
             return Ok(false);
         }
-        let wrong = |what: &str| self.mistake(problem!("this line is not {what}").help("save the file as \"CSV UTF-8\", or set its `encoding`"));
+        let wrong = |what: &str| {
+            self.mistake(
+                problem!("this line is not {what}")
+                    .help("save the file as \"CSV UTF-8\", or set its `encoding`"),
+            )
+        };
         let bytes = &self.text[..self.cells.last().map_or(0, |&(end, _)| end)];
         let text = str::from_utf8(bytes).map_err(|_| wrong("UTF-8 text, as the lines before it are"))?;
         let (is_plain, mut start, mut breaks) = (self.is_verbatim || text.is_ascii(), 0, 0);
         record.start(self.line);
         for &(end, is_quoted) in &self.cells {
-            let mut cell = text.get(std::mem::replace(&mut start, end)..end).ok_or_else(|| wrong("UTF-8 text"))?;
+            let mut cell =
+                text.get(std::mem::replace(&mut start, end)..end).ok_or_else(|| wrong("UTF-8 text"))?;
             let mut tidied = None;
             if is_quoted {
                 breaks += cell.bytes().filter(|&byte| byte == b'\n').count() as u64;
                 tidied = (!self.is_verbatim && cell.contains('\r')).then(|| cell.replace("\r\n", "\n"));
-            } else if !self.is_verbatim && !(cell.starts_with(|c: char| c.is_ascii_graphic()) && cell.ends_with(|c: char| c.is_ascii_graphic())) {
+            } else if !self.is_verbatim
+                && !(cell.starts_with(|c: char| c.is_ascii_graphic())
+                    && cell.ends_with(|c: char| c.is_ascii_graphic()))
+            {
                 cell = cell.trim_matches(|c: char| c.is_whitespace() || c == '\0');
             }
             let cell = tidied.as_deref().unwrap_or(cell);
             // An accent may be stored apart from its letter, and would make another member.
-            let cell = if is_plain || unicode_normalization::is_nfc(cell) { Cow::from(cell) } else { cell.nfc().collect() };
+            let cell = if is_plain || unicode_normalization::is_nfc(cell) {
+                Cow::from(cell)
+            } else {
+                cell.nfc().collect()
+            };
             record.push(Some(&*cell).filter(|cell| is_quoted || !cell.is_empty()));
         }
         self.line += 1 + breaks;

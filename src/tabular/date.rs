@@ -38,7 +38,8 @@ impl Moment<'_> {
 }
 
 fn digits(text: &str, lengths: std::ops::RangeInclusive<usize>) -> Option<i16> {
-    (lengths.contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_digit())).then(|| text.parse().ok())?
+    (lengths.contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_digit()))
+        .then(|| text.parse().ok())?
 }
 
 fn date(year: i16, month: i16, day: i16) -> Option<Date> {
@@ -75,10 +76,17 @@ pub fn parse(cell: &str) -> Option<Moment<'_>> {
 }
 
 fn parse_date(text: &str) -> Option<[Option<Date>; 2]> {
-    let is_weekday = |word: &&str| word.len() >= 3 && WEEKDAYS.iter().any(|day| day.get(..word.len()).is_some_and(|day| day.eq_ignore_ascii_case(word)));
+    let is_weekday = |word: &&str| {
+        word.len() >= 3
+            && WEEKDAYS
+                .iter()
+                .any(|day| day.get(..word.len()).is_some_and(|day| day.eq_ignore_ascii_case(word)))
+    };
     let words = text.split(|c| "-/., 年月日".contains(c)).filter(|word| !word.is_empty() && *word != "de");
     let (first, second, third) = words.skip_while(is_weekday).collect_tuple()?;
-    let day = |word: &str| digits(["st", "nd", "rd", "th"].iter().find_map(|end| word.strip_suffix(end)).unwrap_or(word), 1..=2);
+    let day = |word: &str| {
+        digits(["st", "nd", "rd", "th"].iter().find_map(|end| word.strip_suffix(end)).unwrap_or(word), 1..=2)
+    };
     let short_year = digits(third, 2..=2).map(|year| year + if year < 69 { 2000 } else { 1900 });
     let year = digits(third, 4..=4).or(short_year);
     let plain = |date: Option<Date>| Some([date; 2]);
@@ -86,12 +94,18 @@ fn parse_date(text: &str) -> Option<[Option<Date>; 2]> {
         return plain(date(year?, month, day(second)?));
     }
     if let Some(month) = month_named(second) {
-        return plain(digits(first, 4..=4).map_or_else(|| date(year?, month, day(first)?), |year| date(year, month, day(third)?)));
+        return plain(
+            digits(first, 4..=4)
+                .map_or_else(|| date(year?, month, day(first)?), |year| date(year, month, day(third)?)),
+        );
     }
     // `1,2,10` is a list, and `1.2.10` a version.
     let separator = text.chars().filter(|&c| "-/.,".contains(c)).all_equal_value().ok();
     let is_version = separator == Some('.') && short_year.is_some() && first.len() + second.len() < 4;
-    if !(separator.is_some_and(|separator| separator != ',') || text.ends_with('日')) || is_version || text.starts_with(['-', '.', '/']) {
+    if !(separator.is_some_and(|separator| separator != ',') || text.ends_with('日'))
+        || is_version
+        || text.starts_with(['-', '.', '/'])
+    {
         return None;
     }
     if let Some(year) = digits(first, 4..=4) {
@@ -102,19 +116,25 @@ fn parse_date(text: &str) -> Option<[Option<Date>; 2]> {
 }
 
 fn parse_time(text: &str) -> Option<(Time, &str)> {
-    let (clock, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && !":.,".contains(c)).unwrap_or(text.len()));
+    let (clock, rest) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit() && !":.,".contains(c)).unwrap_or(text.len()));
     let (clock, fraction) = clock.split_once(['.', ',']).unwrap_or((clock, "0"));
     let mut parts = clock.split(':');
     let (mut hour, minute) = (digits(parts.next()?, 1..=2)?, digits(parts.next()?, 2..=2)?);
     let second = parts.at_most_one().ok()?.map_or(Some(0), |second| digits(second, 2..=2))?;
     let mut zone = rest.trim_start();
-    if let Some(half) = ["am", "pm"].iter().position(|half| zone.get(..2).is_some_and(|own| own.eq_ignore_ascii_case(half))) {
+    if let Some(half) =
+        ["am", "pm"].iter().position(|half| zone.get(..2).is_some_and(|own| own.eq_ignore_ascii_case(half)))
+    {
         hour = Some(hour).filter(|hour| (1..=12).contains(hour))? % 12 + 12 * half as i16;
         zone = zone[2..].trim_start();
     }
     let is_offset = |offset: &str| {
         let offset = offset.replacen(':', "", 1);
-        digits(&offset, 2..=2).map(|hours| 100 * hours).or(digits(&offset, 4..=4)).is_some_and(|size| size < 1600 && size % 100 < 60)
+        digits(&offset, 2..=2)
+            .map(|hours| 100 * hours)
+            .or(digits(&offset, 4..=4))
+            .is_some_and(|size| size < 1600 && size % 100 < 60)
     };
     let zone = match zone {
         "Z" | "z" | "UTC" | "GMT" => "Z",
@@ -128,7 +148,9 @@ fn parse_time(text: &str) -> Option<(Time, &str)> {
 /// Spellings that are dates only in a column that is said to hold dates: `20240615`, `2024-06` and `Jun 2024`.
 pub fn parse_declared(cell: &str) -> Option<Moment<'_>> {
     let found = match cell.split_once(['-', '/', ' ']) {
-        None if cell.len() == 8 && cell.is_ascii() => date(digits(&cell[..4], 4..=4)?, digits(&cell[4..6], 2..=2)?, digits(&cell[6..], 2..=2)?),
+        None if cell.len() == 8 && cell.is_ascii() => {
+            date(digits(&cell[..4], 4..=4)?, digits(&cell[4..6], 2..=2)?, digits(&cell[6..], 2..=2)?)
+        }
         None => None,
         Some((first, second)) => match digits(first, 4..=4) {
             Some(year) => date(year, digits(second, 1..=2)?, 1),
@@ -142,7 +164,10 @@ pub fn parse_declared(cell: &str) -> Option<Moment<'_>> {
 pub fn from_serial(days: f64) -> Option<Moment<'static>> {
     let seconds = Some((days * 86_400.0).round() as i64).filter(|_| (61.0..2_958_465.0).contains(&days))?;
     let time = Time::midnight() + jiff::SignedDuration::from_secs(seconds % 86_400);
-    Some(Moment::on(add_days(date(1899, 12, 30)?, (seconds / 86_400) as i32), Some(time).filter(|time| *time != Time::midnight())))
+    Some(Moment::on(
+        add_days(date(1899, 12, 30)?, (seconds / 86_400) as i32),
+        Some(time).filter(|time| *time != Time::midnight()),
+    ))
 }
 
 #[cfg(test)]
@@ -153,7 +178,17 @@ mod tests {
 
     #[test]
     fn what_only_looks_like_a_date_is_none() {
-        for cell in ["1.2.10", "1,2,2024", "2023-02-29", "13/13/2024", "1/2-2024", "10:30:00", "1 2 2024", "2024-01-05 25:00", "Jui 5 2024"] {
+        for cell in [
+            "1.2.10",
+            "1,2,2024",
+            "2023-02-29",
+            "13/13/2024",
+            "1/2-2024",
+            "10:30:00",
+            "1 2 2024",
+            "2024-01-05 25:00",
+            "Jui 5 2024",
+        ] {
             assert_eq!(parse(cell), None, "{cell}");
         }
     }

@@ -62,8 +62,10 @@ impl Guess {
     #[inline]
     pub fn observe(&mut self, cell: &str, line: u64, is_thorough: bool) {
         let is_sample = self.values < SAMPLE;
-        let wants = |misfit: &Option<Witness>, count: u32| is_sample || misfit.is_none() || is_thorough && count > 0;
-        let (wants_number, wants_date) = (wants(&self.numbers.misfit, self.numbers.count), wants(&self.dates.misfit, self.dates.count));
+        let wants =
+            |misfit: &Option<Witness>, count: u32| is_sample || misfit.is_none() || is_thorough && count > 0;
+        let (wants_number, wants_date) =
+            (wants(&self.numbers.misfit, self.numbers.count), wants(&self.dates.misfit, self.dates.count));
         if !wants_number && !wants_date && self.is_not_boolean {
             return;
         }
@@ -85,7 +87,11 @@ impl Guess {
 impl Numbers {
     #[inline]
     fn observe(&mut self, cell: &str, line: u64) -> bool {
-        if cell.len() <= 9 && !cell.starts_with('0') && cell.bytes().all(|byte| byte.is_ascii_digit()) && self.unit.is_none() {
+        if cell.len() <= 9
+            && !cell.starts_with('0')
+            && cell.bytes().all(|byte| byte.is_ascii_digit())
+            && self.unit.is_none()
+        {
             self.has_bare = true;
             return true;
         }

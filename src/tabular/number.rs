@@ -10,8 +10,8 @@ use super::Mark;
 const SIGNS: &str = "$€£¥￥¢₹₩₪₺₽₴₫฿₱₦";
 /// They need a space beside them, since `EUR5` could be a product.
 const CODES: [&str; 24] = [
-    "USD", "EUR", "GBP", "CHF", "JPY", "CNY", "CAD", "AUD", "NZD", "INR", "BRL", "MXN", "ZAR", "SEK", "NOK", "DKK",
-    "PLN", "CZK", "HUF", "kr.", "kr", "zł", "Kč", "Ft",
+    "USD", "EUR", "GBP", "CHF", "JPY", "CNY", "CAD", "AUD", "NZD", "INR", "BRL", "MXN", "ZAR", "SEK", "NOK",
+    "DKK", "PLN", "CZK", "HUF", "kr.", "kr", "zł", "Kč", "Ft",
 ];
 /// A spreadsheet keeps no more, so a longer whole number was never meant as one.
 const MAX_DIGITS: usize = 15;
@@ -45,7 +45,9 @@ pub fn parse(cell: &str, mark: Mark) -> Option<Number<'_>> {
     let whole = size.iter().take_while(|byte| byte.is_ascii_digit()).count();
     let is_usual = match &size[whole..] {
         [] => true,
-        [b'.', decimals @ ..] => mark == Mark::Point && !decimals.is_empty() && decimals.iter().all(u8::is_ascii_digit),
+        [b'.', decimals @ ..] => {
+            mark == Mark::Point && !decimals.is_empty() && decimals.iter().all(u8::is_ascii_digit)
+        }
         _ => false,
     };
     if !is_usual || whole == 0 {
@@ -66,8 +68,12 @@ fn parse_dressed(cell: &str, mark: Mark) -> Option<Number<'_>> {
             rest = "0";
         }
         let bracketed = rest.strip_prefix('(').and_then(|inner| inner.strip_suffix(')'));
-        let negative = bracketed.or_else(|| rest.strip_prefix(['-', '−', '–'])).or_else(|| rest.strip_suffix(['-', '−']));
-        if let Some((inner, own)) = negative.zip(Some('-')).or(rest.strip_prefix('+').zip(Some('+'))).filter(|_| sign.is_none()) {
+        let negative = bracketed
+            .or_else(|| rest.strip_prefix(['-', '−', '–']))
+            .or_else(|| rest.strip_suffix(['-', '−']));
+        if let Some((inner, own)) =
+            negative.zip(Some('-')).or(rest.strip_prefix('+').zip(Some('+'))).filter(|_| sign.is_none())
+        {
             (rest, sign) = (inner, Some(own));
         } else if let Some((inner, own)) = Some(rest).filter(|_| unit.is_empty()).and_then(split_unit) {
             (rest, unit) = (inner, own);
@@ -76,11 +82,14 @@ fn parse_dressed(cell: &str, mark: Mark) -> Option<Number<'_>> {
         }
     }
     // Full-width digits become plain ones, and every kind of space a plain space.
-    if !rest.starts_with(|c: char| matches!(c, '0'..='9' | '０'..='９' | '.' | ',')) || rest.contains(['²', '³', '¹']) {
+    if !rest.starts_with(|c: char| matches!(c, '0'..='9' | '０'..='９' | '.' | ','))
+        || rest.contains(['²', '³', '¹'])
+    {
         return None;
     }
     let narrowed: String = rest.nfkc().collect();
-    let (mantissa, exponent) = narrowed.split_once(['e', 'E']).map_or((&*narrowed, None), |(a, b)| (a, Some(b)));
+    let (mantissa, exponent) =
+        narrowed.split_once(['e', 'E']).map_or((&*narrowed, None), |(a, b)| (a, Some(b)));
     let (whole, decimals) = match mantissa.split_once(if mark == Mark::Point { '.' } else { ',' }) {
         Some((_, "")) => return None,
         Some(parts) => parts,
@@ -90,7 +99,8 @@ fn parse_dressed(cell: &str, mark: Mark) -> Option<Number<'_>> {
     if whole.len() + decimals.len() == 0 || !decimals.bytes().all(|byte| byte.is_ascii_digit()) {
         return None;
     }
-    let power = exponent.map_or(Some(0), |text| text.parse::<i16>().ok().filter(|power| power.unsigned_abs() <= 1000))?;
+    let power = exponent
+        .map_or(Some(0), |text| text.parse::<i16>().ok().filter(|power| power.unsigned_abs() <= 1000))?;
     let is_bare = decimals.is_empty() && unit.is_empty();
     let is_code = whole.len() > 1 && whole.starts_with('0')
         || is_bare && exponent.is_some_and(|text| !text.starts_with(['+', '-']))
@@ -111,12 +121,19 @@ fn split_unit(text: &str) -> Option<(&str, &str)> {
     let leading = match text[letters..].chars().next()? {
         '$' if letters <= 2 => Some(letters + 1),
         sign if letters == 0 && SIGNS.contains(sign) => Some(sign.len_utf8()),
-        _ => CODES.iter().find(|code| text.strip_prefix(**code).is_some_and(|rest| rest.starts_with(char::is_whitespace))).map(|code| code.len()),
+        _ => CODES
+            .iter()
+            .find(|code| text.strip_prefix(**code).is_some_and(|rest| rest.starts_with(char::is_whitespace)))
+            .map(|code| code.len()),
     };
     if let Some((unit, rest)) = leading.map(|length| text.split_at(length)) {
         return Some((rest, unit));
     }
-    let coded = || CODES.iter().find_map(|code| text.strip_suffix(code).filter(|rest| rest.ends_with(char::is_whitespace)));
+    let coded = || {
+        CODES
+            .iter()
+            .find_map(|code| text.strip_suffix(code).filter(|rest| rest.ends_with(char::is_whitespace)))
+    };
     let rest = text.strip_suffix(|sign| sign == '%' || SIGNS.contains(sign)).or_else(coded)?;
     Some((rest, &text[rest.len()..]))
 }
@@ -144,7 +161,22 @@ mod tests {
 
     #[test]
     fn what_only_looks_like_a_number_is_none_or_a_code() {
-        for cell in ["1,23", "12,34,5", "1.2.3", "--5", "5-5", "$5€", "1e", "EUR5", "(5", "1,234 567", ".", "-", "5.", "1e9999"] {
+        for cell in [
+            "1,23",
+            "12,34,5",
+            "1.2.3",
+            "--5",
+            "5-5",
+            "$5€",
+            "1e",
+            "EUR5",
+            "(5",
+            "1,234 567",
+            ".",
+            "-",
+            "5.",
+            "1e9999",
+        ] {
             assert_eq!(parse(cell, Mark::Point), None, "{cell}");
         }
         for cell in ["007", "12E4", "+4915112345678", "4111111111111111"] {

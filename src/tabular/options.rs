@@ -52,7 +52,9 @@ impl Options {
     pub fn date_format(&self, column: &str) -> Option<DateFormat> {
         match self.date_format.as_ref()? {
             DateFormats::All(format) => Some(*format),
-            DateFormats::Each(formats) => formats.iter().find(|(name, _)| column_name(name) == column).map(|(_, format)| *format),
+            DateFormats::Each(formats) => {
+                formats.iter().find(|(name, _)| column_name(name) == column).map(|(_, format)| *format)
+            }
         }
     }
 }
@@ -105,7 +107,8 @@ impl TryFrom<String> for DateFormat {
             _ if lower == "excel" => Ok(Self::Serial),
             (Some(day), Some(month), Some(year)) if day < month && month < year => Ok(Self::DayFirst),
             (Some(day), Some(month), Some(year)) if month < day && day < year => Ok(Self::MonthFirst),
-            _ => Err(problem!("no date format `{text}`").help("write `DMY`, `MDY` or `excel`; a date that begins with its year needs none")),
+            _ => Err(problem!("no date format `{text}`")
+                .help("write `DMY`, `MDY` or `excel`; a date that begins with its year needs none")),
         }
     }
 }

@@ -32,19 +32,30 @@ impl<'a> Survey<'a> {
             _ => Vec::new(),
         };
         let position = |name: &String| {
-            let found = table.titles.iter().position(|title| title == name).or_else(|| table.header.iter().position(|own| *own == column_name(name)));
+            let found = table
+                .titles
+                .iter()
+                .position(|title| title == name)
+                .or_else(|| table.header.iter().position(|own| *own == column_name(name)));
             found.ok_or_else(|| {
                 let setting = if column_types.contains_key(name) { "column_types" } else { "date_format" };
-                table.mistake(problem!("`{setting}` names `{name}`, which {} does not have", source.name).suggest(name, &table.header))
+                table.mistake(
+                    problem!("`{setting}` names `{name}`, which {} does not have", source.name)
+                        .suggest(name, &table.header),
+                )
             })
         };
-        let mut declared = table.types().map_or_else(|| vec![None; table.header.len()], |types| types.iter().cloned().map(Some).collect());
+        let mut declared = table.types().map_or_else(
+            || vec![None; table.header.len()],
+            |types| types.iter().cloned().map(Some).collect(),
+        );
         // What a file with types holds is spelt as PostgreSQL reads it, unless it is text that is given another type.
         let mut is_open = declared.iter().map(|own| own.is_none()).collect_vec();
         for (name, data_type) in column_types {
             let column = position(name)?;
             let own = declared[column].replace(data_type.clone());
-            is_open[column] = own.is_none_or(|own| own == "text") && Reading::of_type(data_type) != Reading::Text;
+            is_open[column] =
+                own.is_none_or(|own| own == "text") && Reading::of_type(data_type) != Reading::Text;
         }
         for column in formatted.into_iter().map(position) {
             let column = column?;
@@ -53,13 +64,20 @@ impl<'a> Survey<'a> {
                 declared[column].get_or_insert_with(|| "date".to_owned());
             }
         }
-        Ok(Self { source, guesses: declared.iter().map(|_| Guess::default()).collect(), declared, is_open, rows: 0 })
+        Ok(Self {
+            source,
+            guesses: declared.iter().map(|_| Guess::default()).collect(),
+            declared,
+            is_open,
+            rows: 0,
+        })
     }
 
     #[inline]
     pub fn observe(&mut self, record: &Record) {
         self.rows += 1;
-        for (column, guess) in self.guesses.iter_mut().enumerate().filter(|(column, _)| self.is_open[*column]) {
+        for (column, guess) in self.guesses.iter_mut().enumerate().filter(|(column, _)| self.is_open[*column])
+        {
             if let Some(cell) = record.cell(column) {
                 guess.observe(cell, record.line, self.declared[column].is_some());
             }
@@ -70,7 +88,8 @@ impl<'a> Survey<'a> {
     pub fn columns(&self, table: &Table) -> Result<(Vec<Column>, Vec<String>)> {
         let mut warnings = Vec::new();
         let column = |position: usize| {
-            let judge = Judge { survey: self, table, name: &table.header[position], guess: &self.guesses[position] };
+            let judge =
+                Judge { survey: self, table, name: &table.header[position], guess: &self.guesses[position] };
             let (data_type, reading) = match &self.declared[position] {
                 Some(data_type) if !self.is_open[position] => (data_type.as_str(), Reading::Text),
                 Some(data_type) => (data_type.as_str(), judge.complete(Reading::of_type(data_type))?),
@@ -122,17 +141,30 @@ impl Judge<'_> {
                 Ok((data_type, Reading::Number { mark, is_whole: false }))
             }
             (_, None) => {
-                let data_type = if dates.has_zone { "timestamptz" } else if dates.has_time { "timestamp" } else { "date" };
+                let data_type = if dates.has_zone {
+                    "timestamptz"
+                } else if dates.has_time {
+                    "timestamp"
+                } else {
+                    "date"
+                };
                 Ok((data_type, self.complete(Reading::of_type(data_type))?))
             }
-            (_, Some(misfit)) if 2 * dates.count > *values => Err(self.at(misfit, "is not a date, as most of its values are").help(correct)),
+            (_, Some(misfit)) if 2 * dates.count > *values => {
+                Err(self.at(misfit, "is not a date, as most of its values are").help(correct))
+            }
             (Some(misfit), _) if 2 * numbers.count > *values => {
                 let mistake = self.at(misfit, "is not a number, as most of its values are");
                 // Whole numbers with a few letters among them are often codes.
-                if numbers.has_decimals.contains(&true) || numbers.unit.is_some() || misfit.1.starts_with('#') {
+                if numbers.has_decimals.contains(&true) || numbers.unit.is_some() || misfit.1.starts_with('#')
+                {
                     return Err(mistake.help(correct));
                 }
-                warnings.push(mistake.help("so the column is text; `column_types` confirms or corrects that").to_string());
+                warnings.push(
+                    mistake
+                        .help("so the column is text; `column_types` confirms or corrects that")
+                        .to_string(),
+                );
                 text
             }
             _ => text,
@@ -150,17 +182,34 @@ impl Judge<'_> {
     fn mark(&self) -> Result<Option<Mark>> {
         let numbers = &self.guess.numbers;
         if let Some(other) = &numbers.other_unit {
-            return Err(self.at(other, "is in another unit than the values before it").help(self.or_text("give them all one unit")));
+            return Err(self
+                .at(other, "is in another unit than the values before it")
+                .help(self.or_text("give them all one unit")));
         }
-        if let Some(given) = self.survey.source.options.decimal_mark.filter(|_| self.table.delimiter.is_some() || numbers.mark().is_none()) {
+        if let Some(given) = self
+            .survey
+            .source
+            .options
+            .decimal_mark
+            .filter(|_| self.table.delimiter.is_some() || numbers.mark().is_none())
+        {
             return Ok(Some(given));
         }
         if let [Some(comma), Some((line, point))] = &numbers.against {
-            let mistake = self.at(comma, "has a decimal comma").note(format!("`{point}`, on line {line}, has a decimal point"));
+            let mistake = self
+                .at(comma, "has a decimal comma")
+                .note(format!("`{point}`, on line {line}, has a decimal point"));
             return Err(mistake.help(self.or_text("write them one way")));
         }
-        let Some(open) = numbers.open.as_ref().filter(|_| numbers.mark().is_none()) else { return Ok(numbers.mark()) };
-        let others = self.survey.guesses.iter().map(|guess| &guess.numbers).filter(|other| other.misfit.is_none() && !other.has_codes);
+        let Some(open) = numbers.open.as_ref().filter(|_| numbers.mark().is_none()) else {
+            return Ok(numbers.mark());
+        };
+        let others = self
+            .survey
+            .guesses
+            .iter()
+            .map(|guess| &guess.numbers)
+            .filter(|other| other.misfit.is_none() && !other.has_codes);
         let proved = MARKS.map(|mark| others.clone().any(|other| other.mark() == Some(mark)));
         let has_point = open.1.contains('.');
         match (proved, self.table.delimiter) {
@@ -171,7 +220,9 @@ impl Judge<'_> {
             ([false, false], None) if has_point => Ok(Some(Mark::Point)),
             // Among thousands, some would be smaller.
             ([false, false], Some(b'\t' | b'|')) if has_point && !numbers.has_bare => Ok(Some(Mark::Point)),
-            _ => Err(self.at(open, "could have decimals or thousands").help("set `decimal_mark` to `point` or `comma`")),
+            _ => Err(self
+                .at(open, "could have decimals or thousands")
+                .help("set `decimal_mark` to `point` or `comma`")),
         }
     }
 
@@ -180,12 +231,16 @@ impl Judge<'_> {
         match (self.survey.source.options.date_format(self.name), &dates.against, &dates.open) {
             (Some(given), ..) => Ok(Some(given)),
             (_, [Some(month_first), Some((line, day_first))], _) => {
-                let mistake = self.at(month_first, "has its month first").note(format!("`{day_first}`, on line {line}, has its day first"));
+                let mistake = self
+                    .at(month_first, "has its month first")
+                    .note(format!("`{day_first}`, on line {line}, has its day first"));
                 Err(mistake.help(self.or_text("write them one way")))
             }
             (_, [None, Some(_)], _) => Ok(Some(DateFormat::DayFirst)),
             (_, [Some(_), None], _) => Ok(Some(DateFormat::MonthFirst)),
-            (.., Some(open)) => Err(self.at(open, "could have its day or its month first, and no other value tells").help(self.or_text("set `date_format` to `DMY` or `MDY`"))),
+            (.., Some(open)) => Err(self
+                .at(open, "could have its day or its month first, and no other value tells")
+                .help(self.or_text("set `date_format` to `DMY` or `MDY`"))),
             (.., None) => Ok(None),
         }
     }

@@ -32,7 +32,8 @@ pub fn table_name(file: &str) -> Option<&str> {
 pub fn column_name(header: &str) -> String {
     let spelt = header.to_lowercase().replace('%', " pct ").replace(['\'', '’'], "");
     // Many scripts write vowels and tones as marks.
-    let is_kept = |c: char| c.is_alphanumeric() || c == '_' || unicode_normalization::char::is_combining_mark(c);
+    let is_kept =
+        |c: char| c.is_alphanumeric() || c == '_' || unicode_normalization::char::is_combining_mark(c);
     let name = spelt.split(|c| !is_kept(c)).filter(|word| !word.is_empty()).join("_");
     name[..name.floor_char_boundary(MAX_NAME_BYTES)].to_owned()
 }
@@ -74,11 +75,18 @@ impl Source {
     pub fn open(&self) -> Result<Table> {
         let Self { path, name, options, .. } = self;
         let (mut delimiter, mut warnings) = (None, Vec::new());
-        let records = match path.extension().map(|ending| ending.to_ascii_lowercase()).as_ref().and_then(|ending| ending.to_str()) {
+        let records = match path
+            .extension()
+            .map(|ending| ending.to_ascii_lowercase())
+            .as_ref()
+            .and_then(|ending| ending.to_str())
+        {
             Some("xlsx") => xlsx::open(path, name, options.sheet.as_deref())?,
             Some("parquet") => parquet::open(path, name)?,
             Some("xls" | "ods" | "xlsb" | "numbers") => {
-                return Err(problem!("{name} is in a format that cannot be read").help("save it as .xlsx or as CSV"));
+                return Err(
+                    problem!("{name} is in a format that cannot be read").help("save it as .xlsx or as CSV")
+                );
             }
             _ => {
                 let csv = Csv::open(path, name, options, self.is_verbatim)?;
@@ -90,16 +98,35 @@ impl Source {
             }
         };
         let (header, titles, read_ahead, record, spare) = Default::default();
-        let mut table = Table { name: name.clone(), records, header, titles, delimiter, warnings, read_ahead, record, spare };
+        let mut table = Table {
+            name: name.clone(),
+            records,
+            header,
+            titles,
+            delimiter,
+            warnings,
+            read_ahead,
+            record,
+            spare,
+        };
         let is_given = self.is_verbatim || options.skip_rows.is_some() || table.types().is_some();
         let mut first = Vec::new();
         while first.len() < if is_given { 1 } else { FIRST_ROWS } && table.advance()? {
-            first.extend(Some(table.record.clone()).filter(|row| table.types().is_some() || row.line > options.skip_rows.unwrap_or(0)));
+            first.extend(
+                Some(table.record.clone())
+                    .filter(|row| table.types().is_some() || row.line > options.skip_rows.unwrap_or(0)),
+            );
         }
         table.read_ahead = first.split_off(find_header(&first)).into();
-        table.record = table.read_ahead.pop_front().ok_or_else(|| problem!("{name} is empty").help("it needs a header row"))?;
+        table.record = table
+            .read_ahead
+            .pop_front()
+            .ok_or_else(|| problem!("{name} is empty").help("it needs a header row"))?;
         if first.iter().any(|row| row.filled().count() > 1) {
-            table.warnings.push(format!("{name} is read from its header on line {}; `skip_rows` confirms or corrects that", table.record.line));
+            table.warnings.push(format!(
+                "{name} is read from its header on line {}; `skip_rows` confirms or corrects that",
+                table.record.line
+            ));
         }
         table.name_columns(self).map_err(|mistake| table.mistake(mistake))?;
         Ok(table)
@@ -110,18 +137,25 @@ impl Source {
 fn find_header(rows: &[Record]) -> usize {
     let filled = rows.iter().map(|row| row.filled().count()).collect_vec();
     let most = filled.iter().copied().max().unwrap_or(0);
-    let is_value = |cell: &str| date::parse(cell).is_some() || [Mark::Point, Mark::Comma].iter().any(|&mark| number::parse(cell, mark).is_some());
+    let is_value = |cell: &str| {
+        date::parse(cell).is_some()
+            || [Mark::Point, Mark::Comma].iter().any(|&mark| number::parse(cell, mark).is_some())
+    };
     // A line such as `Exported, 2024-06-15` is too short to be data.
-    let data = (0..rows.len()).find(|&row| 3 * filled[row] > 2 * most && rows[row].filled().any(|(_, cell)| is_value(cell)));
+    let data = (0..rows.len())
+        .find(|&row| 3 * filled[row] > 2 * most && rows[row].filled().any(|(_, cell)| is_value(cell)));
     let before = &filled[..data.unwrap_or(rows.len())];
     let follows_gap = |row: usize| row > 0 && rows[row].line > rows[row - 1].line + 1;
-    match (before.iter().position_min_by_key(|&&cells| std::cmp::Reverse(cells)), data) {
+    match (before.iter().position_min_by_key(|&cells| std::cmp::Reverse(cells)), data) {
         // A header of years looks like data.
         (Some(fullest), Some(data)) if filled[fullest] == 1 && most > 1 && follows_gap(data) => data,
         (Some(fullest), Some(_)) => fullest,
         (Some(fullest), None) => {
             let is_title = |row: &Record| {
-                let is_remark = row.filled().next().is_some_and(|(_, cell)| cell.starts_with('#') || cell.starts_with("sep="));
+                let is_remark = row
+                    .filled()
+                    .next()
+                    .is_some_and(|(_, cell)| cell.starts_with('#') || cell.starts_with("sep="));
                 is_remark || row.filled().count() == 1 && row.len() >= most
             };
             if follows_gap(fullest) || rows[..fullest].iter().all(is_title) { fullest } else { 0 }
@@ -139,25 +173,39 @@ impl Table {
             return Err(problem!("the header has {}, and PostgreSQL allows 1,600", count(width, "column")));
         }
         if titles.iter().any(|title| title.contains('\0')) {
-            return Err(problem!("this is not text, or it is UTF-16 with no mark that says so").help("save it as CSV, or set `encoding: utf-16le`"));
+            return Err(problem!("this is not text, or it is UTF-16 with no mark that says so")
+                .help("save it as CSV, or set `encoding: utf-16le`"));
         }
         if let Some(title) = titles.iter().filter(|title| !title.is_empty()).duplicates().next() {
             return Err(problem!("two columns are named `{title}`").help("rename one"));
         }
-        if let Some(column) = titles.iter().position(String::is_empty).filter(|_| source.is_verbatim || 2 * named < width) {
-            return Err(problem!("column {} has no name", column + 1).help("name it or, if the header is further down, set `skip_rows`"));
-        }
-        if let Some(own) = self.delimiter.filter(|_| source.options.delimiter.is_none() && !source.is_verbatim)
-            && let Some(other) = DELIMITERS[1..].iter().find(|&&other| other != own.into() && titles.iter().any(|title| title.contains(other)))
+        if let Some(column) =
+            titles.iter().position(String::is_empty).filter(|_| source.is_verbatim || 2 * named < width)
         {
-            return Err(problem!("the header could be split at {:?} or at {other:?}", char::from(own)).help("set `delimiter`"));
+            return Err(problem!("column {} has no name", column + 1)
+                .help("name it or, if the header is further down, set `skip_rows`"));
+        }
+        if let Some(own) =
+            self.delimiter.filter(|_| source.options.delimiter.is_none() && !source.is_verbatim)
+            && let Some(other) = DELIMITERS[1..]
+                .iter()
+                .find(|&&other| other != char::from(own) && titles.iter().any(|title| title.contains(other)))
+        {
+            return Err(problem!("the header could be split at {:?} or at {other:?}", char::from(own))
+                .help("set `delimiter`"));
         }
         let mut names = IndexSet::new();
         for (title, position) in titles.iter().zip(1..) {
             let name = if source.is_verbatim { title.clone() } else { column_name(title) };
             let name = if name.is_empty() { format!("column_{position}") } else { name };
-            let numbered = (2..).map(|number| format!("{}_{number}", &name[..name.floor_char_boundary(MAX_NAME_BYTES - 5)]));
-            names.insert(std::iter::once(name.clone()).chain(numbered).find(|name| !names.contains(name)).expect("there is no end to them"));
+            let numbered = (2..)
+                .map(|number| format!("{}_{number}", &name[..name.floor_char_boundary(MAX_NAME_BYTES - 5)]));
+            names.insert(
+                std::iter::once(name.clone())
+                    .chain(numbered)
+                    .find(|name| !names.contains(name))
+                    .expect("there is no end to them"),
+            );
         }
         (self.header, self.titles) = (names.into_iter().collect(), titles);
         Ok(())
@@ -192,10 +240,15 @@ impl Table {
         let mistake = || problem!("this row has {}, but the header has {wanted}", count(found, "cell"));
         let remedy = "if the header or the separator is misread, set `skip_rows` or `delimiter`";
         match self.header.get(found) {
-            Some(column) if self.delimiter.is_some() => Err(self.mistake(mistake().note(format!("it ends before column `{column}`")).help(remedy))),
-            None if found > wanted && self.record.filled().any(|(column, _)| column >= wanted) => {
-                Err(self.mistake(mistake().note("each column needs a name, and a value that holds the separator needs quotes").help(remedy)))
+            Some(column) if self.delimiter.is_some() => {
+                Err(self.mistake(mistake().note(format!("it ends before column `{column}`")).help(remedy)))
             }
+            None if found > wanted && self.record.filled().any(|(column, _)| column >= wanted) => Err(self
+                .mistake(
+                    mistake()
+                        .note("each column needs a name, and a value that holds the separator needs quotes")
+                        .help(remedy),
+                )),
             _ => Ok(Some(&self.record)),
         }
     }

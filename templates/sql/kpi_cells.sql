@@ -1,5 +1,6 @@
 {# A row for each cell of a KPI table: its grain and labels as c1, c2…, and its inputs as one JSON object. #}
-select {{ key }} as cell,
+select *, array[{% for name in grain + labels %}array[{{ name|literal }}, c{{ loop.index }}::text]{{ "" if loop.last else ", " }}{% endfor %}] as shown from (
+select {{ key|trim }} as cell,
 {% for name in grain %}
        {{ name|identifier }} as c{{ loop.index }},
 {% endfor %}
@@ -12,3 +13,4 @@ select {{ key }} as cell,
        count(*) as input_rows
 from {{ inputs }}
 group by {{ grain|map("identifier")|join(", ") }}
+) as cells

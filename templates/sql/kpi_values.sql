@@ -9,7 +9,7 @@ with layer_0 as (
 
 select kpi_id, {% for name in columns %}c{{ loop.index }} as {{ name|identifier }}, {% endfor %}engine_value,
 {% if adjusted %}
-       case when engine_value is null and inherited is null then 0 else inherited - engine_value end as inherited_delta,
+       coalesce(inherited, 0) - coalesce(engine_value, 0) as inherited_delta,
        case when inherited is null then 0 else delta end as adjustment_delta,
        inherited + delta as final_value
 {% else %}

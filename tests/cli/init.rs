@@ -47,7 +47,7 @@ fn odd_column_names_work() {
         project.value(
             "select dim_key, date, sum(metric_value) from metrics_daily where cube_level = 3 group by 1, 2"
         ),
-        "dim_Shop \"No\" #1::dim_select::dim_{{ x }}|2024-01-02|28"
+        "dim_shop_no_1::dim_select::dim_x|2024-01-02|28"
     );
 }
 
@@ -77,12 +77,60 @@ fn wrong_arguments_write_nothing() {
     project.write("../facts.csv", "day,shop,sales\n2024-01-01,N,5\n");
     let init = |columns: &str| project.cube(&format!("init . --from ../facts.csv {columns}"));
     init("--date day --dimensions shpo --measures sales").exits(2).says("did you mean `shop`");
-    init("--date shop --dimensions shop --measures sales").exits(2).says("not dates");
-    init("--date day --dimensions shop --measures shop").exits(2).says("not numbers");
+    init("--date shop --dimensions shop --measures sales").exits(2).says("is not a date");
+    init("--date day --dimensions shop --measures shop").exits(2).says("is not a number");
     assert_eq!(project.dir.read_dir().unwrap().count(), 0);
 
     project.write("cube.yml", "name: mine\n");
     init("--date day --dimensions shop --measures sales").exits(2).says("exists already");
     assert_eq!(project.dir.read_dir().unwrap().count(), 1);
     assert_eq!(project.read("cube.yml"), "name: mine\n");
+}
+
+/// Orders on the first days of a month, with dates that put the day first.
+fn orders(month: u32, days: u32) -> String {
+    let rows = (0..days * 4).map(|row| {
+        let (category, kind) = [("Tools", "Saws"), ("Tools", "Drills"), ("Toys", "Kites"), ("Toys", "Balls")][row as usize % 4];
+        let (day, region) = (row / 4 + 1, ["East", "West", "North"][row as usize % 3]);
+        format!("{};{day:02}/{month:02}/2024;{day:02}/12/2024;{category};{kind};{region};{};1.000,50;2;0,{};9,99\n", row + 1, 7000 + row, row % 3)
+    });
+    let header = "Row ID;Order Date;Ship Date;Category;Sub-Category;Region;CustomerID;Net Sales (€);Quantity;Discount;Unit Price\n";
+    [header.to_owned()].into_iter().chain(rows).collect()
+}
+
+#[test]
+fn columns_are_proposed_and_next_months_file_is_read_the_same_way() {
+    let project = Project::blank();
+    let said = project
+        .write("../orders.csv", orders(1, 28))
+        .ok("init . --from ../orders.csv --date-format DMY")
+        .stdout;
+    for line in [
+        "Date:       Order Date\n",
+        "Dimensions: Category, Region, Sub-Category (within Category)\n",
+        "Measures:   Net Sales (€), Quantity\n",
+        "CustomerID: an identifier",
+        "Discount: a rate",
+        "Unit Price: a rate",
+    ] {
+        assert!(said.contains(line), "{said}");
+    }
+    assert_eq!(keys(&project).len(), 2 * 8);
+    assert!(project.read("dim_cube_config.csv").contains("sub_category,sub_category,true,false,category,"));
+
+    project.write("seeds/orders.csv", orders(2, 9)).ok("run");
+    let total = "select min(date), max(date), sum(metric_value) from metrics_daily where metric_key = 'net_sales' and dim_value = ''";
+    assert_eq!(project.value(total), "2024-02-01|2024-02-09|36018.00");
+}
+
+#[test]
+fn a_file_with_no_amounts_is_counted_and_its_order_of_dates_is_recorded() {
+    let project = Project::blank();
+    project.write("../visits.csv", "Day,Page\n01/02/2024,a\n01/02/2024,b\n");
+    project.cube("init . --from ../visits.csv").exits(2).says("visits.csv:2").says("--date-format");
+    project
+        .write("../visits.csv", "Day,Page\n01/02/2024,a\n13/02/2024,b\n")
+        .ok("init . --from ../visits.csv");
+    assert!(project.read("models/schema.yml").contains("date_format: \"DMY\""));
+    assert!(keys(&project).contains(&"row_count_wow".to_owned()));
 }

@@ -10,6 +10,7 @@ mod embedded;
 mod engines;
 mod export;
 mod faults;
+mod files;
 mod formats;
 mod gates;
 mod harness;

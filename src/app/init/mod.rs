@@ -26,7 +26,9 @@ use crate::templates::Templates;
 const TAKEN: [&str; 4] = ["stage1", "stage2", "metrics_daily", "overview"];
 
 #[derive(Args)]
-#[command(after_help = "Examples:\n  cube init shop --from orders.xlsx\n  cube init shop --from orders.csv --date 'Order Date' --dimensions Region,Sub-Category --measures Sales")]
+#[command(
+    after_help = "Examples:\n  cube init shop --from orders.xlsx\n  cube init shop --from orders.csv --date 'Order Date' --dimensions Region,Sub-Category --measures Sales"
+)]
 pub struct Init {
     /// The folder to write the project in
     dir: PathBuf,
@@ -59,7 +61,8 @@ pub struct Init {
 }
 
 fn column_type(text: &str) -> Result<(String, String), &'static str> {
-    let (column, data_type) = text.rsplit_once('=').ok_or("write a column and its type, such as `zip=text`")?;
+    let (column, data_type) =
+        text.rsplit_once('=').ok_or("write a column and its type, such as `zip=text`")?;
     Ok((column.to_owned(), data_type.to_owned()))
 }
 
@@ -127,13 +130,22 @@ impl Init {
         table_name(&name).map_or(other, |stem| &name[stem.len()..]).to_lowercase()
     }
 
-    fn files(&self, survey: &Survey, table: Option<&Relation>, global: &Global) -> Result<Vec<(PathBuf, String)>> {
+    fn files(
+        &self,
+        survey: &Survey,
+        table: Option<&Relation>,
+        global: &Global,
+    ) -> Result<Vec<(PathBuf, String)>> {
         let Survey { fields, choice, options, .. } = survey;
         let (mut keys, mut measures) = (Vec::<String>::new(), Vec::new());
         let titles = choice.measures.iter().map(|&own| &fields[own].title).collect_vec();
         for field in choice.measures.iter().map(|&own| &fields[own]) {
             // `sales_ytd` beside `sales` would read as that key's suffix.
-            let is_taken = |key: &str| CellColumn::named(key).is_some() || keys.iter().any(|other| other == key) || is_suffixed(key, &titles);
+            let is_taken = |key: &str| {
+                CellColumn::named(key).is_some()
+                    || keys.iter().any(|other| other == key)
+                    || is_suffixed(key, &titles)
+            };
             let key = word(&field.title, "total", is_taken);
             measures.push(json!({ "title": field.title, "column": field.column, "key": key }));
             keys.push(key);
@@ -144,7 +156,10 @@ impl Init {
         }
         let mut names = IndexMap::<usize, String>::new();
         for &own in &choice.dimensions {
-            names.insert(own, word(&fields[own].title, "dimension", |name| names.values().any(|other| other == name)));
+            names.insert(
+                own,
+                word(&fields[own].title, "dimension", |name| names.values().any(|other| other == name)),
+            );
         }
         let dimensions = choice.dimensions.iter().map(|&own| {
             json!({ "title": fields[own].title, "by": choice.lineage(own).iter().map(|own| &names[own]).collect_vec() })
@@ -184,8 +199,13 @@ impl Init {
 }
 
 fn is_suffixed(key: &str, measures: &[&String]) -> bool {
-    let rest = |other: &&String| key.strip_prefix(&word(other, "total", |_| false))?.strip_prefix('_').map(String::from);
-    measures.iter().filter_map(rest).any(|rest| crate::metrics::Suffix::find(&rest, &Templates::built_in()).is_some())
+    let rest = |other: &&String| {
+        key.strip_prefix(&word(other, "total", |_| false))?.strip_prefix('_').map(String::from)
+    };
+    measures
+        .iter()
+        .filter_map(rest)
+        .any(|rest| crate::metrics::Suffix::find(&rest, &Templates::built_in()).is_some())
 }
 
 fn cube_list(Survey { fields, choice, .. }: &Survey, names: &IndexMap<usize, String>) -> String {
@@ -204,7 +224,8 @@ fn account(Survey { fields, choice, .. }: &Survey) -> String {
     let dimensions = choice.dimensions.iter().zip(&choice.parents).map(|(own, parent)| {
         parent.map_or_else(|| title(own), |parent| format!("{} (within {})", title(own), title(&parent)))
     });
-    let left_out = choice.left_out.iter().map(|(own, reason)| format!("Left out:   {}: {reason}\n", title(own)));
+    let left_out =
+        choice.left_out.iter().map(|(own, reason)| format!("Left out:   {}: {reason}\n", title(own)));
     format!(
         "Date:       {}\nDimensions: {}\nMeasures:   {}\n{}To choose otherwise, pass --date, --dimensions or --measures.\n",
         title(&choice.date),
@@ -216,7 +237,16 @@ fn account(Survey { fields, choice, .. }: &Survey) -> String {
 
 /// There is no project yet to put a setting in.
 fn as_options(mistake: Diagnostic) -> Diagnostic {
-    let settings = ["date_format", "decimal_mark", "totals_row", "skip_rows", "delimiter", "encoding", "sheet", "column_type"];
+    let settings = [
+        "date_format",
+        "decimal_mark",
+        "totals_row",
+        "skip_rows",
+        "delimiter",
+        "encoding",
+        "sheet",
+        "column_type",
+    ];
     let named = settings.into_iter().filter(|setting| mistake.to_string().contains(&format!("`{setting}")));
     let options = named.map(|setting| format!("--{}", setting.replace('_', "-"))).join(" or ");
     if options.is_empty() { mistake } else { mistake.note(format!("to `cube init`, give that as {options}")) }
@@ -224,7 +254,8 @@ fn as_options(mistake: Diagnostic) -> Diagnostic {
 
 /// `Net Sales (€)` as `net_sales`, with `filler` put in front until the name will do.
 fn word(text: &str, filler: &str, is_taken: impl Fn(&str) -> bool) -> String {
-    let mut name = column_name(text).split(|c: char| !c.is_alphanumeric()).filter(|part| !part.is_empty()).join("_");
+    let mut name =
+        column_name(text).split(|c: char| !c.is_alphanumeric()).filter(|part| !part.is_empty()).join("_");
     while !name.starts_with(char::is_alphabetic) || is_taken(&name) {
         name = format!("{filler}_{name}").trim_end_matches('_').to_owned();
     }

@@ -18,7 +18,8 @@ const MAX_MEMBERS: usize = 300;
 const MAX_COMBINATIONS: usize = 3000;
 
 const DATES: &str = "date day time timestamp datetime month week period datum fecha data";
-const OTHER_DATES: &str = "ship shipped shipping due delivery delivered birth born updated modified end expiry expires";
+const OTHER_DATES: &str =
+    "ship shipped shipping due delivery delivered birth born updated modified end expiry expires";
 const IDS: &str = "id ids key sk no nr nbr num number code zip zipcode postal postcode plz sku ean upc isbn phone ref account index idx row flight";
 const TIMES: &str = "year yr quarter month week weekday day dow hour minute time";
 const RATES: &str = "rate ratio pct percent percentage share avg average mean median min max per score rating rank age lat lon lng \
@@ -42,19 +43,32 @@ impl Choice {
         let find = |name: &String, holds: Option<(Holds, &str)>| {
             let position = Field::find(fields, name.trim(), &init.from)?;
             match holds.filter(|(holds, _)| fields[position].holds != *holds) {
-                Some((_, wanted)) => Err(problem!("`{name}` in {} holds {}, not {wanted}", init.from, fields[position].data_type)),
+                Some((_, wanted)) => Err(problem!(
+                    "`{name}` in {} holds {}, not {wanted}",
+                    init.from,
+                    fields[position].data_type
+                )),
                 None => Ok(position),
             }
         };
-        let all = |names: &[String], holds| names.iter().map(|name| find(name, holds)).process_results(|found| found.unique().collect_vec());
+        let all = |names: &[String], holds| {
+            names.iter().map(|name| find(name, holds)).process_results(|found| found.unique().collect_vec())
+        };
         let date = match &init.date {
             Some(name) => find(name, Some((Holds::Dates, "dates")))?,
-            None => (0..fields.len()).filter(|&own| fields[own].holds == Holds::Dates).min_by_key(|&own| date_rank(&fields[own])).ok_or_else(|| {
-                problem!("no column of {} holds dates", init.from).help("name the one that does with --date, which also shows why it is not read as such")
-            })?,
+            None => (0..fields.len())
+                .filter(|&own| fields[own].holds == Holds::Dates)
+                .min_by_key(|&own| date_rank(&fields[own]))
+                .ok_or_else(|| {
+                    problem!("no column of {} holds dates", init.from).help(
+                        "name the one that does with --date, which also shows why it is not read as such",
+                    )
+                })?,
         };
-        let (dimensions, measures) = (all(&init.dimensions, None)?, all(&init.measures, Some((Holds::Numbers, "numbers")))?);
-        let mut choice = Self { date, parents: vec![None; dimensions.len()], dimensions, measures, left_out: Vec::new() };
+        let (dimensions, measures) =
+            (all(&init.dimensions, None)?, all(&init.measures, Some((Holds::Numbers, "numbers")))?);
+        let mut choice =
+            Self { date, parents: vec![None; dimensions.len()], dimensions, measures, left_out: Vec::new() };
         if init.measures.is_empty() {
             choice.propose_measures(fields);
         }
@@ -67,8 +81,16 @@ impl Choice {
     }
 
     fn propose_measures(&mut self, fields: &[Field]) {
-        for (position, field) in fields.iter().enumerate().filter(|(own, field)| field.holds == Holds::Numbers && !self.dimensions.contains(own)) {
-            let reason = [(is_identifier(field), "an identifier"), (is_time(field), "a part of a date"), (is_rate(field), "a rate or a level, which does not add up")];
+        for (position, field) in fields
+            .iter()
+            .enumerate()
+            .filter(|(own, field)| field.holds == Holds::Numbers && !self.dimensions.contains(own))
+        {
+            let reason = [
+                (is_identifier(field), "an identifier"),
+                (is_time(field), "a part of a date"),
+                (is_rate(field), "a rate or a level, which does not add up"),
+            ];
             match reason.into_iter().find(|(holds, _)| *holds) {
                 Some((_, reason)) => self.left_out.push((position, reason.to_owned())),
                 None => self.measures.push(position),
@@ -79,7 +101,8 @@ impl Choice {
     fn propose_dimensions(&mut self, fields: &[Field]) {
         let rows = fields[self.date].sample.len();
         let distinct = |columns: &[usize]| {
-            let combination = |row: usize| columns.iter().map(|&column| &fields[column].sample[row]).collect_vec();
+            let combination =
+                |row: usize| columns.iter().map(|&column| &fields[column].sample[row]).collect_vec();
             (0..rows).map(combination).collect::<HashSet<_>>().len()
         };
         let is_label = |own: &usize| match fields[*own].holds {
@@ -87,16 +110,26 @@ impl Choice {
             Holds::Numbers => is_identifier(&fields[*own]) && !self.measures.contains(own),
             Holds::Dates => false,
         };
-        let labels = (0..fields.len()).filter(is_label).map(|own| (distinct(&[own]), is_identifier(&fields[own]), own)).sorted().collect_vec();
+        let labels = (0..fields.len())
+            .filter(is_label)
+            .map(|own| (distinct(&[own]), is_identifier(&fields[own]), own))
+            .sorted()
+            .collect_vec();
         for (members, is_id, own) in labels {
             // In a few rows, anything may seem to follow from anything.
             let is_telling = rows >= 2 * members.max(5);
-            let twin = self.dimensions.iter().find(|&&other| is_telling && distinct(&[other]) == members && distinct(&[other, own]) == members);
+            let twin = self.dimensions.iter().find(|&&other| {
+                is_telling && distinct(&[other]) == members && distinct(&[other, own]) == members
+            });
             let reason = match twin {
                 Some(&twin) => format!("it goes one to one with {}", fields[twin].title),
                 _ if members == 1 && rows > 1 => "it has one value".to_owned(),
-                _ if members > MAX_MEMBERS || 2 * members > rows && (rows > 20 || is_id) => format!("it has {} or more", count(members, "value")),
-                _ if self.dimensions.len() == MAX_DIMENSIONS || distinct(&[&self.dimensions[..], &[own]].concat()) > MAX_COMBINATIONS => {
+                _ if members > MAX_MEMBERS || 2 * members > rows && (rows > 20 || is_id) => {
+                    format!("it has {} or more", count(members, "value"))
+                }
+                _ if self.dimensions.len() == MAX_DIMENSIONS
+                    || distinct(&[&self.dimensions[..], &[own]].concat()) > MAX_COMBINATIONS =>
+                {
                     "it would make the cube large".to_owned()
                 }
                 _ => {
@@ -123,8 +156,12 @@ impl Choice {
 
 /// `CustomerID` has two.
 fn words(field: &Field) -> Vec<String> {
-    static HUMP: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(\p{Ll})(\p{Lu})").expect("a valid pattern"));
-    column_name(&HUMP.replace_all(&field.title.replace('#', " no "), "$1 $2")).split('_').map(String::from).collect()
+    static HUMP: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(\p{Ll})(\p{Lu})").expect("a valid pattern"));
+    column_name(&HUMP.replace_all(&field.title.replace('#', " no "), "$1 $2"))
+        .split('_')
+        .map(String::from)
+        .collect()
 }
 
 fn is_among(list: &str, word: &str) -> bool {
@@ -152,15 +189,25 @@ pub fn is_identifier(field: &Field) -> bool {
     let (words, numbers) = (words(field), numbers(field));
     // `Number of orders` is a count, and `Order number` is not.
     let last = words.last().map_or("", String::as_str);
-    let is_named = is_among(IDS, last) || words[0] == "id" || ["id", "nummer", "code", "key"].iter().any(|end| last.len() > 6 && last.ends_with(end) && !last.ends_with("paid"));
+    let is_named = is_among(IDS, last)
+        || words[0] == "id"
+        || ["id", "nummer", "code", "key"]
+            .iter()
+            .any(|end| last.len() > 6 && last.ends_with(end) && !last.ends_with("paid"));
     let is_whole = field.holds == Holds::Numbers && numbers.iter().all(|number| number.fract() == 0.0);
     let counts_up = numbers.len() >= 5 && numbers.iter().tuple_windows().all(|(a, b)| a < b) && {
         let steps = numbers.iter().tuple_windows().map(|(a, b)| b - a);
         numbers.len() > 100 || steps.into_iter().all(|step| step == 1.0)
     };
     // Amounts differ in size, and numbers that are handed out do not.
-    let is_serial = numbers.len() >= 20 && numbers.iter().all(|&number| number >= 10_000.0) && numbers.iter().map(|number| number.log10() as u32).all_equal();
-    is_named || is_whole && (counts_up || is_serial) && !says(field, AMOUNTS) && !says(field, "revenue sales cost units quantity")
+    let is_serial = numbers.len() >= 20
+        && numbers.iter().all(|&number| number >= 10_000.0)
+        && numbers.iter().map(|number| number.log10() as u32).all_equal();
+    is_named
+        || is_whole
+            && (counts_up || is_serial)
+            && !says(field, AMOUNTS)
+            && !says(field, "revenue sales cost units quantity")
 }
 
 fn is_time(field: &Field) -> bool {
@@ -169,7 +216,9 @@ fn is_time(field: &Field) -> bool {
 
 fn is_rate(field: &Field) -> bool {
     let numbers = numbers(field);
-    let is_fraction = numbers.iter().all(|number| number.abs() <= 1.0) && numbers.iter().any(|number| number.fract() != 0.0);
-    let is_price = (says(field, "price") || says(field, "unit") && says(field, "cost")) && !says(field, AMOUNTS);
+    let is_fraction = numbers.iter().all(|number| number.abs() <= 1.0)
+        && numbers.iter().any(|number| number.fract() != 0.0);
+    let is_price =
+        (says(field, "price") || says(field, "unit") && says(field, "cost")) && !says(field, AMOUNTS);
     is_fraction || is_price || says(field, RATES)
 }

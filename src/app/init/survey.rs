@@ -53,15 +53,24 @@ impl Field {
             Reading::Number { .. } => Holds::Numbers,
             _ => Holds::Other,
         };
-        Self { title: title.to_owned(), column: column.to_owned(), data_type: data_type.to_owned(), holds, sample: Vec::new() }
+        Self {
+            title: title.to_owned(),
+            column: column.to_owned(),
+            data_type: data_type.to_owned(),
+            holds,
+            sample: Vec::new(),
+        }
     }
 
     /// The position of the one that is named as in the header, or as in the project.
     pub fn find(fields: &[Self], name: &str, source: &str) -> Result<usize> {
         let found = fields.iter().position(|field| field.title == name || field.column == name);
-        found.or_else(|| fields.iter().position(|field| column_name(&field.column) == column_name(name))).ok_or_else(|| {
-            problem!("no column `{name}` in {source}").suggest(name, fields.iter().map(|field| &field.title))
-        })
+        found
+            .or_else(|| fields.iter().position(|field| column_name(&field.column) == column_name(name)))
+            .ok_or_else(|| {
+                problem!("no column `{name}` in {source}")
+                    .suggest(name, fields.iter().map(|field| &field.title))
+            })
     }
 }
 
@@ -73,16 +82,27 @@ impl Survey {
         // Dates such as 20240615, and amounts that are as long as identifiers, are known only by being named.
         let date = init.date.iter().map(|name| (name, Holds::Dates, "date"));
         let mut is_retyped = false;
-        for (name, holds, data_type) in date.chain(init.measures.iter().map(|name| (name, Holds::Numbers, "numeric"))) {
+        for (name, holds, data_type) in
+            date.chain(init.measures.iter().map(|name| (name, Holds::Numbers, "numeric")))
+        {
             let field = &fields[Field::find(&fields, name, &init.from)?];
             if field.holds != holds {
-                is_retyped |= loader.column_types.insert(field.column.clone(), data_type.to_owned()).is_none();
+                is_retyped |=
+                    loader.column_types.insert(field.column.clone(), data_type.to_owned()).is_none();
             }
         }
         if init.date.is_none() && fields.iter().all(|field| field.holds != Holds::Dates) {
             let reading = Reading::Moment { format: init.options.date_format(""), has_zone: false };
-            let is_dated = |field: &&Field| super::propose::sounds_like_date(field) && field.sample.iter().all(|cell| cell.as_ref().is_some_and(|cell| reading.value(cell).is_ok()));
-            is_retyped |= fields.iter().find(is_dated).is_some_and(|field| loader.column_types.insert(field.column.clone(), "date".to_owned()).is_none());
+            let is_dated = |field: &&Field| {
+                super::propose::sounds_like_date(field)
+                    && field
+                        .sample
+                        .iter()
+                        .all(|cell| cell.as_ref().is_some_and(|cell| reading.value(cell).is_ok()))
+            };
+            is_retyped |= fields.iter().find(is_dated).is_some_and(|field| {
+                loader.column_types.insert(field.column.clone(), "date".to_owned()).is_none()
+            });
         }
         if is_retyped {
             (plan, fields) = sample(&loader)?;
@@ -91,23 +111,37 @@ impl Survey {
         let choice = Choice::new(init, &fields)?;
 
         let day_of = |moment: Timestamp| TimeZone::UTC.to_datetime(moment).date();
-        let (today, mut range, mut totals) = (day_of(Timestamp::now()), None, vec![BigDecimal::from(0); choice.measures.len()]);
+        let (today, mut range, mut totals) =
+            (day_of(Timestamp::now()), None, vec![BigDecimal::from(0); choice.measures.len()]);
         loader.each_row(&plan, |row| {
             let cell = row[choice.date].as_deref().unwrap_or_default();
             let day = cell.parse().map(day_of).or_else(|_| cell.parse::<Date>());
-            let day = day.map_err(|_| problem!("this row has no `{}`", fields[choice.date].title).help("give it a date, or remove it"))?;
+            let day = day.map_err(|_| {
+                problem!("this row has no `{}`", fields[choice.date].title)
+                    .help("give it a date, or remove it")
+            })?;
             if day <= today {
-                range = Some(range.map_or((day, day), |(first, last): (Date, Date)| (first.min(day), last.max(day))));
+                range = Some(
+                    range.map_or((day, day), |(first, last): (Date, Date)| (first.min(day), last.max(day))),
+                );
                 for (total, &column) in totals.iter_mut().zip(&choice.measures) {
-                    *total += row[column].as_ref().and_then(|cell| cell.parse::<BigDecimal>().ok()).unwrap_or_default();
+                    *total += row[column]
+                        .as_ref()
+                        .and_then(|cell| cell.parse::<BigDecimal>().ok())
+                        .unwrap_or_default();
                 }
             }
             Ok(())
         })?;
         // Next month's file may have decimals where this has none, and a letter in an id.
-        for (position, field) in fields.iter_mut().enumerate().filter(|(_, field)| ["integer", "bigint"].contains(&&*field.data_type)) {
+        for (position, field) in fields
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, field)| ["integer", "bigint"].contains(&&*field.data_type))
+        {
             let is_given = init.column_types.iter().any(|(name, _)| column_name(name) == field.column);
-            let is_label = !choice.measures.contains(&position) && (choice.dimensions.contains(&position) || super::propose::is_identifier(field));
+            let is_label = !choice.measures.contains(&position)
+                && (choice.dimensions.contains(&position) || super::propose::is_identifier(field));
             if !is_given {
                 field.data_type = if is_label { "text" } else { "numeric" }.to_owned();
             }
@@ -119,20 +153,49 @@ impl Survey {
     pub async fn of_table(init: &Init, table: &Relation, database: &Database) -> Result<Self> {
         let client = database.connection().await?;
         let found = columns(&*client, table).await?;
-        let mut fields = found.iter().map(|column| Field::new(&column.name, &column.name, &column.data_type)).collect_vec();
-        let texts = fields.iter().map(|field| format!("left({}::text, 200)", identifier(&field.column))).join(", ");
-        for row in client.query_typed(&format!("select array[{texts}]::text[] from {table} limit {SAMPLE_ROWS}"), &[]).await? {
+        let mut fields = found
+            .iter()
+            .map(|column| Field::new(&column.name, &column.name, &column.data_type))
+            .collect_vec();
+        let texts =
+            fields.iter().map(|field| format!("left({}::text, 200)", identifier(&field.column))).join(", ");
+        for row in client
+            .query_typed(&format!("select array[{texts}]::text[] from {table} limit {SAMPLE_ROWS}"), &[])
+            .await?
+        {
             fields.iter_mut().zip(row.get::<_, Vec<_>>(0)).for_each(|(field, cell)| field.sample.push(cell));
         }
         let choice = Choice::new(init, &fields)?;
         let day = format!("{}::date", identifier(&fields[choice.date].column));
-        let totals = choice.measures.iter().map(|&column| format!("coalesce(sum({}::numeric) <> 0, false)", identifier(&fields[column].column))).join(", ");
-        let sql = format!("select min({day}), max({day}), array[{totals}]::boolean[] from {table} where {day} between '0001-01-01' and current_date");
+        let totals = choice
+            .measures
+            .iter()
+            .map(|&column| {
+                format!("coalesce(sum({}::numeric) <> 0, false)", identifier(&fields[column].column))
+            })
+            .join(", ");
+        let sql = format!(
+            "select min({day}), max({day}), array[{totals}]::boolean[] from {table} where {day} between '0001-01-01' and current_date"
+        );
         let row = client.query_typed_one(&sql, &[]).await?;
-        Self::new(init, fields, choice, Options::default(), row.get::<_, Option<Date>>(0).zip(row.get(1)), row.get(2))
+        Self::new(
+            init,
+            fields,
+            choice,
+            Options::default(),
+            row.get::<_, Option<Date>>(0).zip(row.get(1)),
+            row.get(2),
+        )
     }
 
-    fn new(init: &Init, fields: Vec<Field>, choice: Choice, options: Options, range: Option<(Date, Date)>, has_total: Vec<bool>) -> Result<Self> {
+    fn new(
+        init: &Init,
+        fields: Vec<Field>,
+        choice: Choice,
+        options: Options,
+        range: Option<(Date, Date)>,
+        has_total: Vec<bool>,
+    ) -> Result<Self> {
         let (first, last) = range.ok_or_else(|| problem!("{} has no facts dated up to today", init.from))?;
         // With no measure, the rows are counted.
         let has_total = if has_total.is_empty() { vec![true] } else { has_total };
@@ -159,7 +222,9 @@ fn sample(loader: &Loader) -> Result<(Plan, Vec<Field>)> {
         seen += 1;
         // Every nth row could fall in step with a pattern in the file; multiples of the golden ratio never do.
         if (f64::from(seen) * 0.618_033_988_749_895).fract() < share {
-            fields.iter_mut().zip(row).for_each(|(field, cell)| field.sample.push(cell.as_deref().map(|cell| format!("{cell:.200}"))));
+            fields.iter_mut().zip(row).for_each(|(field, cell)| {
+                field.sample.push(cell.as_deref().map(|cell| format!("{cell:.200}")))
+            });
         }
         Ok(())
     })?;
@@ -172,7 +237,9 @@ fn settled(given: &Options, plan: &Plan) -> Options {
     for column in &plan.columns {
         match column.reading {
             Reading::Number { mark, .. } => marks.extend(mark),
-            Reading::Moment { format, .. } => formats.extend(format.map(|format| (column.name.clone(), format))),
+            Reading::Moment { format, .. } => {
+                formats.extend(format.map(|format| (column.name.clone(), format)))
+            }
             _ => {}
         }
     }

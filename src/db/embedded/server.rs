@@ -108,7 +108,12 @@ impl Server {
             if signalled.is_none() {
                 signalled = self.postmaster().map(Postmaster::interrupt).transpose()?;
             }
-            if wait.pause() > PATIENCE && !self.postmaster().is_some_and(|found| found.is_stopping()) {
+            let waited = wait.pause();
+            // A server that was recovering from a crash can miss the first signal. Its log keeps all that was committed.
+            if let Some(stuck) = self.postmaster().filter(|found| waited > PATIENCE && found.is_stopping()) {
+                _ = kill(stuck.pid, Signal::SIGQUIT);
+            }
+            if waited > 2 * PATIENCE {
                 return Err(problem!("processes of the embedded database are still running")
                     .help(format!("end those that `fuser {}` lists", self.cluster.path().display())));
             }

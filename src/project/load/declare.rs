@@ -9,8 +9,8 @@ use crate::db::Relation;
 use crate::diagnostic::{MASK, Mistakes, Place, Result, SourceFile, problem};
 use crate::project::dbt::{Dbt, Quoting, unsupported};
 use crate::project::schema_file::{Entry, SchemaFile, SourceSpec};
-use crate::tabular::table_name;
 use crate::project::{Kind, Materialization, Node, Slice};
+use crate::tabular::table_name;
 
 impl Loader<'_> {
     pub(super) fn declare(

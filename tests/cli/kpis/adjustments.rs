@@ -96,3 +96,14 @@ fn adjustments_need_the_grain_and_ids_that_are_unique() {
     let twice = "adjustment_id,kpi_id,month,site,adjustment_delta\nJ-17,MARGIN,1,1,5\nJ-17,MARGIN,1,2,6\n";
     project.write(ADJUSTMENTS, twice).cube("run").exits(1).says("J-17");
 }
+
+#[test]
+fn an_adjustment_is_matched_as_the_inputs_types_have_it() {
+    let project = ledger();
+    let inputs = "select '2024-01-01 10:00+00'::timestamptz as month, site, '' as site_name, input_id, 100 as input_value
+                  from unnest(array['1.1', '1.10']) as site, unnest(array['SALES', 'COSTS']) as input_id";
+    super::ledger::from_table(&project, "inputs", inputs);
+    adjust(&project, "MARGIN,2024-01-01 10:00:00,1.10,5,Rebate\n").ok("run");
+    assert_eq!(figures(&project, "MARGIN"), ["0|0|0|0", "0|0|5|5"]);
+    assert!(project.ok("explain MARGIN --where site=1.10").stdout.contains("Rebate"));
+}

@@ -121,7 +121,7 @@ fn any_columns_can_be_the_grain_and_the_rest_is_optional() {
             INPUTS,
             "Cost Centre,day,input_id,input_value\nO'Hare,2024-02-29,SALES,1.25\nO'Hare,2024-02-29,COSTS,1\n",
         )
-        .write(MODEL, "{{ kpis(ref('inputs'), catalog=ref('catalog'), grain=['day', 'Cost Centre']) }}")
+        .write(MODEL, "{{ kpis(ref('inputs'), catalog=ref('catalog'), grain=['day', 'cost_centre']) }}")
         .ok("run");
     assert_eq!(
         project.value(r#"select day + 1, "Cost Centre", trim_scale(pct) from flat"#),

@@ -1,0 +1,164 @@
+//! Seeds and cube lists as people save them.
+
+use std::io::Write;
+
+use crate::harness::Project;
+
+const CLEAN: &str =
+    "day,shop,zip,amount,is_open\n2024-01-05,Café,01234,1234.50,true\n2024-01-25,NA,99999,-20.25,false\n";
+const ROWS: [&str; 2] = ["2024-01-05|Café|01234|1234.50|t", "2024-01-25|NA|99999|-20.25|f"];
+
+fn load(project: &Project, file: impl AsRef<[u8]>) -> Vec<String> {
+    project.write("seeds/facts.csv", file).ok("seed");
+    project.sql("table facts")
+}
+
+fn configure(project: &Project, settings: &str) {
+    project.write("seeds/facts.yml", format!("seeds:\n  - name: facts\n    config: {{{settings}}}\n"));
+}
+
+fn types(project: &Project) -> String {
+    project.value(
+        "select string_agg(attname || ' ' || format_type(atttypid, null), ', ' order by attnum)
+         from pg_attribute where attrelid = 'facts'::regclass and attnum > 0",
+    )
+}
+
+#[test]
+fn every_way_of_saving_gives_the_clean_table() {
+    let project = Project::new().started();
+    let utf16 =
+        format!("\u{feff}{}", CLEAN.replace(',', "\t")).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let latin = CLEAN.chars().map(|c| c as u8).collect();
+    let texts = [
+        CLEAN.replace('\n', "\r"),
+        format!("\u{feff}{}", CLEAN.replace('\n', "\r\n").replace(',', "|")),
+        format!("Sales report,,,,\n,,,,\n{CLEAN},,,,\n  \n"),
+        format!("Exported,2024-02-01\n\n{}", CLEAN.replace('\n', ",\n")),
+        CLEAN.replace("day,shop", " Day , SHOP").replace("is_open", "Is Open?").replace("Café", " Cafe\u{301} "),
+        "day;shop;zip;amount;is_open\n05.01.24;Café;01234;1.234,50 €;WAHR\n25.01.24;NA;99999;20,25 €-;FALSCH\n".to_owned(),
+        "day, shop, zip, amount, is_open\n1/5/2024, \"Café\", 01234, \"$1,234.50\", TRUE\n1/25/2024, NA, 99999, ($20.25), False".to_owned(),
+        CLEAN.replace("2024-01-05", "5-Jan-24").replace("2024-01-25", "\"January 25th, 2024\""),
+    ];
+    for file in texts.map(String::into_bytes).into_iter().chain([utf16, latin]) {
+        assert_eq!(load(&project, &file), ROWS, "{}", String::from_utf8_lossy(&file));
+        assert_eq!(types(&project), "day date, shop text, zip text, amount numeric, is_open boolean");
+    }
+    let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    packed.write_all(CLEAN.replace(',', "\t").as_bytes()).unwrap();
+    project.write("seeds/packed.tsv.gz", packed.finish().unwrap()).ok("seed");
+    assert_eq!(project.sql("table packed"), ROWS);
+}
+
+#[test]
+fn what_is_ambiguous_names_its_setting_and_the_setting_decides() {
+    let project = Project::new().started();
+    let cases = [
+        (
+            "day,x\n01/02/69,1\n03/04/68,2\n",
+            "date_format",
+            "date_format: DD/MM/YY",
+            "1969-02-01|1 2068-04-03|2",
+        ),
+        ("a;x\nA;1.234\nB;7\n", "decimal_mark", "decimal_mark: comma", "A|1234 B|7"),
+        ("a,x\nA,1.5\nB,2\nTotal,3.5\n", "totals_row", "totals_row: drop", "A|1.5 B|2"),
+        (
+            "a,x\nA,1.5\nB,2.5\nC,#DIV/0!\n",
+            "column_types",
+            "column_types: {x: text}",
+            "A|1.5 B|2.5 C|#DIV/0!",
+        ),
+        ("a,x\nA,$1\nB,€2\n", "column_types", "column_types: {X: text}", "A|$1 B|€2"),
+        ("Last, First;x\nNg, L;1\nLi, K;2\n", "delimiter", "delimiter: ';'", "Ng, L|1 Li, K|2"),
+    ];
+    for (file, setting, settings, rows) in cases {
+        configure(&project, "");
+        project.write("seeds/facts.csv", file).cube("seed").exits(1).says("seeds/facts.csv:").says(setting);
+        configure(&project, settings);
+        assert_eq!(load(&project, file).join(" "), rows);
+    }
+    configure(&project, "date_format: {day: excel}");
+    assert_eq!(load(&project, "day,x\n45296,45296\n"), ["2024-01-05|45296"]);
+    configure(&project, "");
+    project
+        .write("seeds/facts.csv", "day\n13/01/2024\n01/13/2024\n")
+        .cube("seed")
+        .exits(1)
+        .says(":3")
+        .says("line 2");
+}
+
+#[test]
+fn missing_marks_identifiers_and_shares_keep_their_meaning() {
+    let project = Project::new().started();
+    let file = "country,units,card,share,at\nNA,NA,4111111111111111,12.5%,1/31/2024 1:05 PM\nDE,\"1,200\",12,100%,\n";
+    assert_eq!(
+        load(&project, file),
+        ["NA|NULL|4111111111111111|0.125|2024-01-31 13:05:00", "DE|1200|12|1.00|NULL"]
+    );
+    assert_eq!(
+        types(&project),
+        "country text, units integer, card text, share numeric, at timestamp without time zone"
+    );
+}
+
+#[test]
+fn the_last_row_of_a_long_file_counts_towards_types_marks_and_encoding() {
+    let project = Project::new().started();
+    let early = format!("day;zip;x;y;shop\n{}", "2024-01-01;12345;1;1.500;N\n".repeat(30_000));
+    let file: Vec<_> = format!("{early}13/02/2024;01234;2.5;2.5;Café\n").chars().map(|c| c as u8).collect();
+    project.write("seeds/facts.csv", file).ok("seed").says("windows-1252");
+    assert_eq!(
+        project.value("select max(day), min(zip), sum(x), sum(y), min(shop) from facts"),
+        "2024-02-13|01234|30002.5|45002.500|Café"
+    );
+
+    let plain = format!("a,x\n{}", "A,1\n".repeat(100_000));
+    project.write("seeds/facts.csv", format!("{plain}B,0.5\n")).ok("seed");
+    assert_eq!(project.value("select count(*), sum(x) from facts"), "100001|100000.5");
+    configure(&project, "totals_row: drop");
+    project.write("seeds/facts.csv", format!("{plain}Total,100000\n")).ok("seed");
+    assert_eq!(project.value("select count(*), sum(x) from facts"), "100000|100000");
+}
+
+#[test]
+fn an_unchanged_seed_stays_unless_its_table_was_edited() {
+    let project = Project::new().started();
+    load(&project, CLEAN);
+    let (table, is_unchanged) =
+        (|| project.value("select 'facts'::regclass::oid"), || project.result("facts")["unchanged"] == true);
+    let first = table();
+    project.ok("run").says("unchanged");
+    assert!(is_unchanged() && table() == first);
+    project.ok("run --full-refresh");
+    assert!(!is_unchanged() && table() != first);
+    for edit in ["update facts set amount = 0 where is_open", "delete from facts where is_open"] {
+        project.sql(edit);
+        project.ok("run");
+        assert_eq!(project.sql("table facts"), ROWS);
+    }
+}
+
+#[test]
+fn the_cube_list_may_come_from_a_spreadsheet() {
+    let project = Project::init("day,shop,item,sales\n2024-01-01,N,A,1\n", "shop,item", "sales");
+    let list = "\u{feff}My cube;;;\r\n;;;\r\nDimension Name;DIMENSION_COLUMN ;include_in_cube;max_cardinality\r\n\
+                shop;shop;WAHR;1.000\r\nitem;item; no ;\r\n;;;\r\n";
+    project.write("dim_cube_config.csv", list).ok("run --select +stage1");
+    assert_eq!(project.sql("select distinct dim_key from stage1"), ["dim_shop"]);
+}
+
+#[test]
+fn a_cube_may_name_a_seeds_columns_as_its_header_does() {
+    let project = Project::init("Day,Shop Name,Net Sales\n2024-01-01,N,4\n", "shop_name", "net_sales");
+    project
+        .edit("dim_cube_config.csv", "shop_name,shop_name", "shop,Shop Name")
+        .remove("reports/overview.yml");
+    project.edit("models/metrics.yml", "column: \"net_sales\"", "column: Net Sales").edit(
+        "models/stage1.sql",
+        "\"day\"",
+        "'Day'",
+    );
+    project.ok("run");
+    assert_eq!(project.value("select trim_scale(metric_value) from stage1 where dim_value = 'N'"), "4");
+}
