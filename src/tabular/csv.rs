@@ -24,6 +24,8 @@ pub struct Csv {
     parser: csv_core::Reader,
     /// Cells keep their spaces, as dbt leaves them.
     is_verbatim: bool,
+    /// Every cell is in quotes, so `""` is the only way in which it can be empty.
+    quotes_all: bool,
     pub delimiter: u8,
     /// If it was guessed, and is not Unicode.
     pub legacy_encoding: Option<&'static str>,
@@ -62,7 +64,11 @@ impl Csv {
                 .filter(|&found| DELIMITERS.contains(&found.into()))
                 .unwrap_or(b','),
         };
+        let mut between = sample.split(|&byte| byte == b'"').step_by(2);
+        let quotes_all = !is_verbatim
+            && between.all(|text| text == [delimiter] || text.iter().all(|byte| b"\r\n".contains(byte)));
         Ok(Self {
+            quotes_all,
             name: name.to_owned(),
             input: BufReader::with_capacity(1 << 16, Box::new(Cursor::new(sample).chain(text))),
             parser: csv_core::ReaderBuilder::new().delimiter(delimiter).build(),
@@ -182,7 +188,7 @@ impl Records for Csv {
             } else {
                 cell.nfc().collect()
             };
-            record.push(Some(&*cell).filter(|cell| is_quoted || !cell.is_empty()));
+            record.push(Some(&*cell).filter(|cell| is_quoted && !self.quotes_all || !cell.is_empty()));
         }
         self.line += 1 + breaks;
         Ok(true)

@@ -35,6 +35,8 @@ pub struct Numbers {
     pub has_codes: bool,
     /// Some cell is only digits.
     pub has_bare: bool,
+    /// Some of those is not five digits long, as a spreadsheet's number of a day is.
+    pub is_beyond_serial: bool,
     /// For each mark.
     pub has_decimals: [bool; 2],
     pub is_beyond_integer: bool,
@@ -93,6 +95,7 @@ impl Numbers {
             && self.unit.is_none()
         {
             self.has_bare = true;
+            self.is_beyond_serial |= cell.len() != 5;
             return true;
         }
         // Once a mark is ruled out, it matters only for cells that the other cannot read.

@@ -132,6 +132,12 @@ impl Judge<'_> {
             _ if numbers.has_codes => text,
             (None, _) => {
                 let mark = self.mark()?;
+                if numbers.has_bare
+                    && !numbers.is_beyond_serial
+                    && ["date", "day"].iter().any(|end| self.name.rsplit('_').next() == Some(end))
+                {
+                    warnings.push(format!("`{0}` is read as numbers; if they are a spreadsheet's days, set `date_format: {{{0}: excel}}`", self.name));
+                }
                 let has_decimals = numbers.has_decimals[usize::from(mark == Some(Mark::Comma))];
                 let data_type = match (has_decimals || numbers.is_beyond_bigint, numbers.is_beyond_integer) {
                     (true, _) => "numeric",

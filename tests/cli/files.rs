@@ -103,6 +103,13 @@ fn missing_marks_identifiers_and_shares_keep_their_meaning() {
 }
 
 #[test]
+fn empty_quotes_are_null_only_where_everything_is_quoted() {
+    let project = Project::new().started();
+    assert_eq!(load(&project, "\"a\",\"b\"\n\"1\",\"\"\n\"2\",\"x\"\n"), ["1|NULL", "2|x"]);
+    assert_eq!(load(&project, "\"a\",\"b\"\n\"1\",\"\"\n\"2\",\n"), ["1|", "2|NULL"]);
+}
+
+#[test]
 fn the_last_row_of_a_long_file_counts_towards_types_marks_and_encoding() {
     let project = Project::new().started();
     let early = format!("day;zip;x;y;shop\n{}", "2024-01-01;12345;1;1.500;N\n".repeat(30_000));

@@ -124,7 +124,7 @@ fn any_columns_can_be_the_grain_and_the_rest_is_optional() {
         .write(MODEL, "{{ kpis(ref('inputs'), catalog=ref('catalog'), grain=['day', 'cost_centre']) }}")
         .ok("run");
     assert_eq!(
-        project.value(r#"select day + 1, "Cost Centre", trim_scale(pct) from flat"#),
+        project.value(r#"select day + 1, cost_centre, trim_scale(pct) from flat"#),
         "2024-03-01|O'Hare|20"
     );
 }
