@@ -159,7 +159,8 @@ fn text<'a>(fields: &'a Fields, column: &str) -> Option<&'a str> {
 impl Kpi {
     fn read(fields: &Fields) -> Result<Self> {
         let written = text(fields, "formula_expr").ok_or_else(|| problem!("it has no formula"))?;
-        let formula = parse(written)?;
+        // Word processors turn a minus into a dash.
+        let formula = parse(&written.replace(['–', '−'], "-").replace('×', "*").replace('÷', "/"))?;
         Formulas::check(&formula)?;
         let mut uses = IndexSet::new();
         _ = visit_expressions(&formula, |expr| {

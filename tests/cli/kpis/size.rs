@@ -76,6 +76,13 @@ fn too_many_kpis_or_tokens_are_refused() {
 }
 
 #[test]
+fn typographic_signs_are_arithmetic() {
+    let project = ledger();
+    define(&project, [("HALF", "(SALES – COSTS) × 2 ÷ 4")]).ok("run");
+    assert_eq!(finals(&project, "HALF"), ["50", "15"]);
+}
+
+#[test]
 fn an_operand_that_is_used_twice_is_compiled_once() {
     let project = ledger();
     let nested = format!("{}SALES{}", "nullif(".repeat(40), ", 0)".repeat(40));
