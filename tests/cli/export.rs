@@ -65,8 +65,8 @@ fn text_cannot_become_a_formula() {
 fn parquet_keeps_types_and_values() {
     let project = published(
         r#"select * from (values
-           (true, -3::int2, 4, 9007199254740993, 0.1::float4, 0.1::float8 + 0.2, -0.05::numeric(9,2),
-            -1234567890123456789012345678.0123456789::numeric(38,10), date '1969-12-31', time '23:59:59.999999',
+           (true, -3::int2, 4, 9007199254740993, 0.1::float4, 0.1::float8 + 0.2, (-0.05)::numeric(9,2),
+            (-1234567890123456789012345678.0123456789)::numeric(38,10), date '1969-12-31', time '23:59:59.999999',
             timestamp '9999-12-31 23:59:59.5', timestamptz '2024-03-01 00:30+05', gen_random_uuid(),
             '\x00ff'::bytea, '{"a": [1]}'::jsonb, ' =Zoë'),
            (false, 0::int2, 0, 0, 'NaN', '-infinity', 0::numeric(9,2), 0::numeric(38,10), '-infinity', '24:00',
