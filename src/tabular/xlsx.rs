@@ -1,5 +1,6 @@
 //! Streams one sheet of an Excel workbook, as text.
 
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::fmt::Write;
 use std::fs::File;
 use std::io::BufReader;
@@ -13,6 +14,7 @@ use itertools::Itertools;
 use unicode_normalization::UnicodeNormalization;
 use zip::ZipArchive;
 
+use super::is_plain_number;
 use super::record::{Record, Records};
 use crate::diagnostic::wording::{number, quoted};
 use crate::diagnostic::{Context, Diagnostic, Place, Result, problem};
@@ -41,7 +43,7 @@ pub fn open(path: &Path, name: &str, sheet: Option<&str>) -> Result<Box<dyn Reco
 
 #[derive(Default)]
 struct Batch {
-    rows: std::collections::VecDeque<Record>,
+    rows: VecDeque<Record>,
     is_last: bool,
 }
 
@@ -76,6 +78,35 @@ struct Sheet {
     title: String,
     content: Content,
     first_column: u32,
+}
+
+/// A label that is merged down several rows belongs to each. A number does not: it would be summed twice.
+struct Merged {
+    /// The last line of each merged range, by its first cell.
+    last_lines: HashMap<(u32, u32), u64>,
+    /// By position in the record, with their last lines.
+    labels: BTreeMap<usize, (u64, String)>,
+}
+
+impl Merged {
+    fn push(&mut self, record: &mut Record, cell: (u32, u32), position: usize, text: &str) {
+        self.pad(record, position);
+        record.push(Some(text));
+        if let Some(last_line) = self.last_lines.remove(&cell).filter(|_| !is_plain_number(text)) {
+            self.labels.insert(position, (last_line, text.to_owned()));
+        }
+    }
+
+    fn pad(&self, record: &mut Record, length: usize) {
+        for position in record.len()..length {
+            record.push(self.labels.get(&position).map(|(_, label)| label.as_str()));
+        }
+    }
+
+    fn finish(&mut self, record: &mut Record, next_line: u64) {
+        self.pad(record, self.labels.last_key_value().map_or(0, |(position, _)| position + 1));
+        self.labels.retain(|_, (last_line, _)| *last_line >= next_line);
+    }
 }
 
 impl Book {
@@ -131,7 +162,10 @@ impl Book {
 
     fn send_rows(&mut self, sheet: &Sheet, sender: &SyncSender<Result<Batch>>) -> Result<()> {
         let (mut batch, mut size, name) = (Batch::default(), 0, self.name.clone());
-        let mut last = None;
+        let ranges = self.workbook.merge_cells_by_sheet_name(&sheet.title);
+        let ranges = ranges.map_err(|error| unreadable(&name, error))?.into_iter();
+        let last_lines = ranges.map(|range| (range.start, u64::from(range.end.0) + 1)).collect();
+        let (mut merged, mut last) = (Merged { last_lines, labels: BTreeMap::new() }, None);
         self.cells(&sheet.title, |(row, column), text| {
             let line = u64::from(row) + 1;
             let mistake = |mistake: Diagnostic| mistake.at(&Place::line(&name, line));
@@ -143,7 +177,10 @@ impl Book {
                     .help("open the workbook in a spreadsheet program, and save it")
             })?;
             if batch.rows.back().is_none_or(|record| record.line != line) {
-                size += batch.rows.back().map_or(0, Record::len);
+                if let Some(record) = batch.rows.back_mut() {
+                    merged.finish(record, line);
+                    size += record.len();
+                }
                 if size >= BATCH_CELLS {
                     size = 0;
                     if sender.send(Ok(std::mem::take(&mut batch))).is_err() {
@@ -153,10 +190,12 @@ impl Book {
                 batch.rows.push_back_mut(Record::default()).start(line);
             }
             let record = batch.rows.back_mut().expect("the row was started");
-            (record.len()..(column - sheet.first_column) as usize).for_each(|_| record.push(None));
-            record.push(Some(text));
+            merged.push(record, (row, column), (column - sheet.first_column) as usize, text);
             Ok(ControlFlow::Continue(()))
         })?;
+        if let Some(record) = batch.rows.back_mut() {
+            merged.finish(record, u64::MAX);
+        }
         _ = sender.send(Ok(Batch { is_last: true, ..batch }));
         Ok(())
     }

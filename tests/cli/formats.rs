@@ -94,6 +94,20 @@ fn a_sheet_among_notes_and_hidden_ones_equals_its_csv() {
 }
 
 #[test]
+fn a_merged_label_is_on_each_of_its_rows_and_a_merged_number_on_one() {
+    let (mut sheet, plain) = (Worksheet::new(), Format::new());
+    sheet.write_row(0, 0, ["region", "shop", "rent", "manager"]).unwrap();
+    sheet.write_column(1, 1, ["a", "b", "c", "d"]).unwrap();
+    for (row, column, text) in [(1, 0, "East"), (1, 2, "100"), (3, 3, "Ann")] {
+        sheet.merge_range(row, column, row + 1, column, text, &plain).unwrap();
+    }
+    let project = with_seed("shops.xlsx", workbook([sheet]));
+    project.ok("seed");
+    let expected = ["East|a|100|NULL", "East|b|NULL|NULL", "NULL|c|NULL|Ann", "NULL|d|NULL|Ann"];
+    assert_eq!(project.sql("table shops"), expected);
+}
+
+#[test]
 fn of_several_tables_the_setting_names_one() {
     let mut other = Worksheet::new();
     other.set_name("Returns").unwrap().write_row_matrix(0, 0, [["a", "b"], ["c", "d"]]).unwrap();
@@ -111,6 +125,9 @@ fn a_workbook_that_cannot_be_read_says_why() {
     let seed = |contents: Vec<u8>| project.write("seeds/orders.xlsx", contents).cube("seed").exits(1);
     project.cube("seed").exits(1).says("orders.xlsx is damaged");
     seed(b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1".repeat(100)).says("the old .xls format");
+    let mut stray = orders("Orders");
+    stray.write(1_048_575, 16_383, "x").unwrap();
+    seed(workbook([stray])).says("orders.xlsx:1048576");
     seed(workbook([Worksheet::new()])).says("no visible sheet");
     seed(rewritten(|xml| xml.replace("<v>1250</v>", "<v></v>")))
         .says("orders.xlsx:6")

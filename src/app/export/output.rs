@@ -58,7 +58,9 @@ fn draft(path: &Path) -> io::Result<(File, TempPath, PathBuf)> {
     let target = if path.exists() { fs::canonicalize(path) } else { std::path::absolute(path) }?;
     let mut builder = tempfile::Builder::new();
     builder.prefix(".cube-export-").permissions(Permissions::from_mode(0o666));
-    let (file, draft) = builder.tempfile_in(target.with_file_name(""))?.into_parts();
+    // The library's message would name the draft, which the user never asked for.
+    let draft = builder.tempfile_in(target.with_file_name("")).map_err(|error| error.kind())?;
+    let (file, draft) = draft.into_parts();
     if let Ok(old) = fs::metadata(&target) {
         file.set_permissions(old.permissions())?;
     }
