@@ -21,7 +21,7 @@ fn orders(name: &str) -> Worksheet {
     let (mut sheet, date) = (Worksheet::new(), Format::new().set_num_format("dd/mm/yy"));
     sheet.set_name(name).unwrap().write_row(2, 1, ["day", "city", "zip", "amount", "paid"]).unwrap();
     for (row, day, zip, paid) in [(3, "2024-01-31", "00501", true), (5, "2024-02-29", "10001", false)] {
-        sheet.write_with_format(row, 1, &ExcelDateTime::parse_from_str(day).unwrap(), &date).unwrap();
+        sheet.write_with_format(row, 1, ExcelDateTime::parse_from_str(day).unwrap(), &date).unwrap();
         sheet.write(row, 3, zip).unwrap().write(row, 5, paid).unwrap();
     }
     sheet.write(3, 2, " Zu\u{308}rich ").unwrap().write(3, 4, 0.1 + 0.2).unwrap();
