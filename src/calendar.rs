@@ -5,17 +5,17 @@ use std::fmt;
 use std::str::FromStr;
 
 use jiff::civil::Date;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::diagnostic::{Diagnostic, Result, problem, wording};
+use crate::diagnostic::{Diagnostic, Result, problem, shape, wording};
 
 /// The longest step or span, and the longest range of a cube.
 pub const MAX_DAYS: u32 = 200 * 366;
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(transform = shape::with_aliases::<Self>)]
 pub enum Period {
     #[serde(alias = "daily")]
     Day,
@@ -29,7 +29,7 @@ pub enum Period {
     Year,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Weekday {
     #[default]
@@ -43,8 +43,9 @@ pub enum Weekday {
 }
 
 /// From 1 for January.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "u8")]
+#[schemars(extend("minimum" = 1, "maximum" = 12))]
 pub struct Month(pub u8);
 
 impl TryFrom<u8> for Month {

@@ -14,6 +14,7 @@ mod plan;
 mod query;
 mod report;
 mod run;
+mod schema;
 mod serve;
 mod session;
 mod status;
@@ -83,6 +84,8 @@ enum Command {
     Explain(explain::Explain),
     /// Write a working project for a CSV file, a table or a dbt project's relations
     Init(init::Init),
+    /// Print the JSON Schemas with which editors check and complete a project's YAML
+    Schema(schema::Schema),
     /// Run a query and print its result
     Sql(database::Sql),
     /// Control the embedded database
@@ -214,6 +217,7 @@ async fn dispatch(command: Command, global: &Global) -> Result<(), Stop> {
         Command::Token(token) => token.execute(global),
         Command::Metrics(metrics) => metrics.execute(global),
         Command::Init(init) => init.execute(global).await,
+        Command::Schema(schema) => schema.execute(),
         Command::Sql(sql) => sql.execute(global).await,
         Command::Db(db) => db.execute(global).await,
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
@@ -10,6 +11,8 @@ use serde_json::Value;
 use super::SourceFile;
 use super::yaml::Spanned;
 
+#[derive(JsonSchema)]
+#[schemars(with = "Value", inline)]
 pub enum Data {
     Scalar(Value),
     List(Vec<Spanned<Data>>),

@@ -2,6 +2,7 @@
 
 mod data;
 mod secrets;
+pub mod shape;
 mod source;
 pub mod wording;
 pub mod yaml;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bigdecimal::BigDecimal;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::calendar::Period;
@@ -19,16 +20,25 @@ pub struct Specs {
     pub tables: Vec<(Arc<SourceFile>, TableSpec)>,
 }
 
-#[derive(Debug, Deserialize)]
+/// A key, and how it is worked out.
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MetricSpec {
+    /// Letters, digits and `_`.
     pub key: Text,
+    /// Its name for readers.
     pub display_name: Option<String>,
+    /// What it means.
     pub description: Option<String>,
+    /// The facts that it aggregates.
     pub sources: Option<Vec<SourceSpec>>,
+    /// A SQL expression over other keys and the sources' aliases.
     pub formula: Option<Text>,
+    /// The enricher that computes it, in place of `sources` and a `formula`.
     pub enricher: Option<Text>,
+    /// The keys that the formula uses. It is inferred, and checked if given.
     pub metric_refs: Option<Spanned<Vec<Text>>>,
+    /// `sum`, `count`, `min`, `max`, `average`, `count_distinct`, `opening_balance`, `closing_balance` or `recalculate`.
     pub aggregation_rule: Option<Text>,
     /// A condition on each fact.
     pub filter: Option<Text>,
@@ -36,17 +46,24 @@ pub struct MetricSpec {
     pub entity: Option<Vec<String>>,
     /// Dimensions that the metric's tables lack.
     pub rolled_up: Option<Vec<Text>>,
+    /// Warn of facts in which its sources are NULL.
     pub required: Option<bool>,
+    /// What stands in for a NULL fact, and for an undefined value.
     pub handle_null: Option<HandleNull>,
+    /// Any other cube or query is refused.
     pub supported_granularities: Option<Vec<Period>>,
+    /// `$`, `%`, `int`, or Python's style: `{value:,.1f} kg`.
     pub format: Option<Text>,
+    /// A heading to list it under.
     pub category: Option<String>,
+    /// For readers.
     pub hierarchy_level: Option<String>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct HandleNull {
+    /// A number.
     pub replace: Text,
 }
 
@@ -60,39 +77,59 @@ impl HandleNull {
     }
 }
 
-#[derive(Debug, Deserialize)]
+/// A column or an expression of a table of facts.
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "MetricSource")]
 pub struct SourceSpec {
+    /// Its name in formulas.
     pub alias: Option<String>,
+    /// A model, a seed or a source.
     pub table: Text,
+    /// The column to aggregate.
     pub column: Option<Text>,
+    /// SQL that is worked out for each fact, in place of a `column`.
     pub expr: Option<Text>,
 }
 
-#[derive(Debug, Deserialize)]
+/// Something that facts can be split by.
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DimensionSpec {
+    /// Its name in cube lists, queries and reports.
     pub key: Text,
+    /// Its name for readers.
     pub display_name: Option<String>,
+    /// What it means.
     pub description: Option<String>,
+    /// Its column in each table, where that is not named like the key.
     pub table_column_map: Option<Vec<ColumnSpec>>,
+    /// The type of its members.
     pub data_type: Option<Text>,
+    /// A SQL expression that gives the member.
     pub classification_formula: Option<Text>,
+    /// The enricher that looks it up.
     pub enricher: Option<Text>,
+    /// A heading to list it under.
     pub category: Option<String>,
 }
 
-#[derive(Debug, Deserialize)]
+/// A dimension's column in one table.
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ColumnSpec {
     pub table: String,
     pub column: Text,
 }
 
-#[derive(Debug, Deserialize)]
+/// A table of facts.
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TableSpec {
+    /// A model, a seed or a source.
     pub name: Text,
+    /// The column that gives each fact its day.
     pub date_column: Text,
+    /// The period that one fact covers. By default a day.
     pub granularity: Option<Period>,
 }

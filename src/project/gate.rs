@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use jiff::SignedDuration;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::tokenizer::{Token, Tokenizer};
@@ -12,7 +13,7 @@ use sqlparser::tokenizer::{Token, Tokenizer};
 use super::{Kind, Node};
 use crate::diagnostic::wording::count;
 use crate::diagnostic::yaml::{Named, Spanned};
-use crate::diagnostic::{Diagnostic, Place, Result, SourceFile, problem};
+use crate::diagnostic::{Diagnostic, Place, Result, SourceFile, problem, shape};
 use crate::metrics::Registry;
 
 pub struct Gate {
@@ -22,8 +23,10 @@ pub struct Gate {
     pub place: Place,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// `error` keeps a build from being published; `warn` does not.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(transform = shape::with_aliases::<Self>)]
 pub enum Severity {
     #[default]
     #[serde(alias = "ERROR")]
@@ -62,7 +65,7 @@ pub enum Check {
     Contract(Contract),
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Contract {
     /// The type of each, as in SQL. `None` takes any.
@@ -93,36 +96,48 @@ impl FromStr for Age {
 }
 
 /// An entry under `gates:`.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum GateSpec {
+    /// Enough keys of a cube have rows.
     KeyFloor(KeyFloorSpec),
+    /// No value is NULL.
     NoNulls(NoNullsSpec),
+    /// The number of rows is within bounds, and near to that of the last build.
     RowCount { min: Option<u64>, max: Option<u64>, max_change_pct: Option<f64>, severity: Option<Severity> },
+    /// The newest row is no older than `max_age`, such as `2 days`.
     Freshness { column: Option<String>, max_age: Spanned<String>, severity: Option<Severity> },
+    /// A cube's totals agree with its facts.
     Totals(PlainSpec),
+    /// Every adjustment of a KPI table is applied.
     Adjustments(PlainSpec),
+    /// A query returns no rows or, with a `pass_condition`, only rows that meet it.
     Query { name: String, sql: String, pass_condition: Option<String>, severity: Option<Severity> },
+    /// The table has these columns, types and key.
     Contract(Contract),
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct KeyFloorSpec {
+    /// How many keys must have rows.
     at_least: Option<usize>,
+    /// Keys that must have rows.
     keys: Vec<Spanned<String>>,
+    /// Count only the rows of the last date.
     on_latest_date: bool,
     severity: Option<Severity>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct NoNullsSpec {
+    /// By default, all.
     columns: Vec<String>,
     severity: Option<Severity>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct PlainSpec {
     severity: Option<Severity>,

@@ -1,11 +1,13 @@
 //! A project on disk, compiled into a DAG of nodes. Nothing here needs a database.
 
 mod config;
+mod config_schema;
 mod cube;
 mod dag;
 mod dbt;
 mod enricher;
 mod facts;
+mod file_kind;
 mod finder;
 mod gate;
 mod hook;
@@ -30,6 +32,7 @@ pub use dag::Dag;
 pub use dbt::Quoting;
 pub use enricher::{Enricher, EnricherStage};
 pub use facts::{Carried, FactTable, Pass, PassShape};
+pub use file_kind::FileKind;
 pub use gate::{Check, Contract, Gate, Severity};
 pub use hook::Hook;
 pub use jinja::Bindings;

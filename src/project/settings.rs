@@ -4,17 +4,17 @@ use std::path::{Path, PathBuf};
 
 use jiff::SignedDuration;
 use jiff::tz::TimeZone;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::config::OneOrMany;
 use super::dbt::{self, Dbt, Profile};
 use super::gate::Age;
-use super::hook::{Hook, HookSpec, hooks};
+use super::hook::{Hook, Hooks, hooks};
 use crate::calendar::{Month, Weekday};
 use crate::db::check_name;
 use crate::diagnostic::yaml::{self, Spanned};
-use crate::diagnostic::{Context, Result, SourceFile, problem};
+use crate::diagnostic::{Context, Result, SourceFile, problem, shape};
 
 const FILE: &str = "cube.yml";
 const DEFAULT_RETRIES: u32 = 2;
@@ -23,32 +23,52 @@ const DEFAULT_QUERY_ROWS: usize = 100_000;
 const DEFAULT_QUERY_TIMEOUT: Age = Age(SignedDuration::from_mins(1));
 const DEFAULT_MAX_ROWS: u64 = 2_000_000_000;
 
-#[derive(Default, Deserialize)]
+/// A project's settings.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct SettingsFile {
+#[schemars(transform = shape::alias("on_run_start", "on-run-start"))]
+#[schemars(transform = shape::alias("on_run_end", "on-run-end"))]
+pub struct SettingsFile {
+    /// By default, the folder's name.
     name: Option<String>,
+    /// `external` needs a connection; `embedded` runs a server of the project's own.
     database: Option<DatabaseChoice>,
+    /// Where models are published. By default `public`.
     schema: Option<String>,
+    /// The zone in which a `timestamptz` falls on its day, such as `Europe/Berlin`. By default `UTC`.
     timezone: Option<Spanned<String>>,
+    /// The first day of a week. By default `monday`.
     week_start: Option<Weekday>,
+    /// The month in which a year starts, from 1 for January.
     fiscal_year_start: Option<Month>,
+    /// A cube that is estimated to have more rows is refused.
     max_rows: Option<u64>,
+    /// The most rows that an answer has.
     query_rows: Option<usize>,
+    /// How long a query may take, such as `1 minute`.
     query_timeout: Option<Spanned<String>>,
+    /// How many nodes are built at once.
     threads: Option<usize>,
+    /// How long a node may take, such as `2 hours`.
     timeout: Option<Spanned<String>>,
+    /// How often a node is tried again after a passing fault.
     retries: Option<u32>,
+    /// How long to wait for readers and locks, such as `10 minutes`.
     lock_wait: Option<Spanned<String>>,
+    /// SQL to run before the first node.
     #[serde(alias = "on-run-start")]
-    on_run_start: Option<OneOrMany<HookSpec>>,
+    on_run_start: Option<Hooks>,
+    /// SQL to run after the last node.
     #[serde(alias = "on-run-end")]
-    on_run_end: Option<OneOrMany<HookSpec>>,
+    on_run_end: Option<Hooks>,
+    /// A shell command to run when a run fails.
     on_failure: Option<String>,
+    /// Values for `var()`.
     #[serde(default)]
     vars: Map<String, Value>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum DatabaseChoice {
     Embedded,

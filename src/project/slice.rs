@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Stage;
@@ -13,11 +14,14 @@ use crate::metrics::address::{Pattern, Slot};
 use crate::metrics::{GroupingSet, Registry};
 
 /// An entry under a model's `slices:`.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SliceSpec {
+    /// The name of the view.
     pub name: Spanned<String>,
+    /// The dimensions that it is split by.
     by: Vec<Spanned<String>>,
+    /// Its other columns. By default, all of the cube's keys.
     #[serde(default)]
     keys: Vec<Spanned<String>>,
 }

@@ -2,15 +2,17 @@
 
 use indexmap::IndexMap;
 use jiff::SignedDuration;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::unsupported;
 use crate::diagnostic::Result;
+use crate::diagnostic::yaml::Ignored;
 use crate::project::config::{OneOrMany, read};
 
 /// These change no table.
-const INERT: [&str; 11] = [
+pub const INERT: [&str; 11] = [
     "meta",
     "docs",
     "description",
@@ -25,8 +27,10 @@ const INERT: [&str; 11] = [
 ];
 
 /// These would, unless they are empty or false.
-const REFUSED: [&str; 6] =
+pub const REFUSED: [&str; 6] =
     ["sql_header", "unlogged", "batch_size", "begin", "lookback", "concurrent_batches"];
+
+const FRESHNESS: [&str; 3] = ["warn_after", "error_after", "filter"];
 
 #[derive(Clone, Debug, Default)]
 pub struct DbtConfig {
@@ -57,26 +61,36 @@ pub struct DbtConfig {
     pub custom: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct PersistDocs {
     pub relation: bool,
     pub columns: bool,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Threshold {
     count: Option<u32>,
     period: Option<Period>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(rename = "FreshnessPeriod")]
 enum Period {
     Minute = 1,
     Hour = 60,
     Day = 1440,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ContractSetting {
+    /// Whether the `columns` and `constraints` of its entry are checked.
+    enforced: Option<bool>,
+    #[serde(rename = "alias_types")]
+    _alias_types: Option<Ignored>,
 }
 
 impl Threshold {
@@ -107,7 +121,7 @@ impl DbtConfig {
             "persist_docs" => self.persist_docs = read(key, value)?,
             "contract" => {
                 self.is_contract_enforced =
-                    read::<Option<_>>("enforced", &value["enforced"])?.unwrap_or(false)
+                    !is_empty && read::<ContractSetting>(key, value)?.enforced == Some(true)
             }
             "quote_columns" => self.quote_columns = read(key, value)?,
             "delimiter" if value == "," => {}
@@ -119,7 +133,11 @@ impl DbtConfig {
                         "warn_after" => self.warn_after = read(&key, &value)?,
                         "error_after" => self.error_after = read(&key, &value)?,
                         "filter" => self.freshness_filter = read(&key, &value)?,
-                        _ => return Err(unsupported(format_args!("`freshness.{key}`"))),
+                        _ => {
+                            return Err(
+                                unsupported(format_args!("`freshness.{key}`")).suggest(&key, FRESHNESS)
+                            );
+                        }
                     }
                 }
             }

@@ -1,6 +1,6 @@
 //! What a dbt project says about itself: `dbt_project.yml` and its profile.
 
-mod config;
+pub(super) mod config;
 mod folders;
 mod profile;
 
@@ -11,14 +11,14 @@ use std::sync::Arc;
 pub use config::DbtConfig;
 pub use folders::Folders;
 pub use profile::Profile;
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
-use super::config::OneOrMany;
-use super::hook::{Hook, HookSpec, hooks};
+use super::hook::{Hook, Hooks, hooks};
 use super::jinja::Expander;
 use super::settings::{Overrides, Paths};
+use crate::diagnostic::yaml::Ignored;
 use crate::diagnostic::{Diagnostic, Mistakes, Result, SourceFile, files_under, problem, yaml};
 
 pub const FILE: &str = "dbt_project.yml";
@@ -56,8 +56,8 @@ struct ProjectFile {
     analysis_paths: Option<Vec<String>>,
     docs_paths: Option<Vec<String>>,
     quoting: Option<Quoting>,
-    on_run_start: Option<OneOrMany<HookSpec>>,
-    on_run_end: Option<OneOrMany<HookSpec>>,
+    on_run_start: Option<Hooks>,
+    on_run_end: Option<Hooks>,
     models: Option<Map<String, Value>>,
     seeds: Option<Map<String, Value>>,
     sources: Option<Map<String, Value>>,
@@ -67,15 +67,16 @@ struct ProjectFile {
     others: Map<String, Value>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+/// Whether names keep their letter case. If not, they are folded to lower case.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Quoting {
     pub schema: Option<bool>,
     pub identifier: Option<bool>,
     #[serde(rename = "database")]
-    _database: Option<IgnoredAny>,
+    _database: Option<Ignored>,
     #[serde(rename = "column")]
-    _column: Option<IgnoredAny>,
+    _column: Option<Ignored>,
 }
 
 impl Quoting {

@@ -17,7 +17,8 @@ use rayon::prelude::*;
 use regex::Regex;
 use serde_json::{Map, Value};
 
-use super::config::{Config, KEYS, Layer};
+use super::config::{Config, Layer};
+use super::config_schema;
 use super::enricher::Enrichers;
 use super::jinja::{Expander, Jinja};
 use super::schema_file::{Entry, SchemaFile};
@@ -149,12 +150,12 @@ impl Loader<'_> {
                     .find(key)
             };
             if self.settings.dbt.is_none() {
-                return Err(problem!("no setting `{key}`").at(&place()).suggest(key, KEYS));
+                return Err(problem!("no setting `{key}`").at(&place()).suggest(key, config_schema::keys()));
             }
             self.custom_keys.entry(key.clone()).or_insert_with(|| {
                 problem!("the setting `{key}` has no effect, unless a macro reads it")
                     .at(&place())
-                    .suggest(key, KEYS)
+                    .suggest(key, config_schema::keys())
             });
         }
         Ok(config)

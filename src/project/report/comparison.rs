@@ -1,6 +1,7 @@
 //! Variance rows and summary columns, and the granularities at which each means something.
 
 use itertools::Itertools;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::calendar::{Period, Step};
@@ -9,7 +10,7 @@ use crate::diagnostic::{Diagnostic, problem};
 use crate::project::Stage;
 
 /// A column to the right of the dates.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Summary {
     Trend,
@@ -38,7 +39,7 @@ impl Summary {
 }
 
 /// A day, or a longer period, compared with an earlier one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Variance {
     Dod,

@@ -11,10 +11,11 @@ use std::sync::Arc;
 pub use block::Block;
 pub use comparison::{Summary, Variance};
 use itertools::Itertools;
+pub(super) use payload::Payload;
 pub use payload::{Chart, SortOrder};
 pub use style::{Colour, Emphasis, Style};
 
-use self::payload::{Payload, Text};
+use self::payload::Text;
 use super::{Kind, Node, NodeId, Stage};
 use crate::db::{Relation, check_name};
 use crate::diagnostic::yaml::Spanned;
