@@ -251,3 +251,33 @@ impl Calendar {
         move |day| starts.map_or((day + 1).saturating_sub(length), |starts| starts[day].max(0) as usize)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn a_step_comes_back_from_its_words(count in -200..=200, unit in prop::sample::select(&Period::ALL), plural in "s?") {
+            prop_assert_eq!(format!(" {count} {}{plural} ", unit.name()).parse(), Ok(Step { count, unit }));
+        }
+
+        #[test]
+        fn any_text_that_is_a_step_or_a_span_stays_within_the_calendar(
+            text in r"[-+ ]?([0-9]{0,5}|2147483648|\PC) {0,2}(day|week|month|quarter|year|\PC{0,3})s?"
+        ) {
+            if let Ok(step) = text.parse::<Step>() {
+                let day = jiff::civil::date(2024, 2, 29);
+                prop_assert!(days_between(day, step.apply(day)).unsigned_abs() <= MAX_DAYS);
+            }
+            if let Ok(Span::Days(days)) = text.parse() {
+                prop_assert!((1..=MAX_DAYS).contains(&days));
+                prop_assert_eq!(format!("{days} days").parse(), Ok(Span::Days(days)));
+            }
+        }
+    }
+}

@@ -6,18 +6,23 @@ use std::path::Path;
 use std::sync::Arc;
 
 use include_dir::{Dir, include_dir};
+use minijinja::machinery::{Token, tokenize};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{Environment, ErrorKind, UndefinedBehavior, Value};
 use serde::Serialize;
 
 use crate::db::{identifier, literal};
+use crate::diagnostic::wording::number;
 use crate::diagnostic::{Diagnostic, Place, Result, SourceFile, files_under, problem};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
 
 /// Instructions that one rendering of a user's template may run: about a second's worth.
 pub const FUEL: u64 = 20_000_000;
+
+/// Names and signs in one tag, and `elif`s in one template.
+const MAX_CHAIN: u64 = 10_000;
 
 pub struct Templates {
     jinja: Environment<'static>,
@@ -31,7 +36,9 @@ impl Templates {
 
     pub fn of_project(root: &Path) -> Result<Self> {
         let names = files_under(root, "templates", &["sql", "html", "css", "js"])?;
-        Ok(Self::with(names.iter().map(|name| SourceFile::read(root, name)).collect::<Result<_>>()?))
+        let own: Vec<_> = names.iter().map(|name| SourceFile::load(root, name)).collect::<Result<_>>()?;
+        own.iter().try_for_each(|file| check_chains(&file.text, Some(file)))?;
+        Ok(Self::with(own))
     }
 
     fn with(own: Vec<Arc<SourceFile>>) -> Self {
@@ -93,6 +100,37 @@ impl Templates {
             self.files.get(name).map(|file| range.map_or_else(|| file.whole(), |range| file.span(range)))
         })
     }
+}
+
+/// minijinja bounds its nesting, but compiles `a + b + …` and `elif` after `elif` by recursion, with no bound.
+pub fn check_chains(text: &str, file: Option<&Arc<SourceFile>>) -> Result<()> {
+    if text.len() as u64 <= MAX_CHAIN {
+        return Ok(());
+    }
+    let (mut in_tag, mut branches) = (0, 0);
+    for (token, span) in tokenize(text, false, SyntaxConfig::default()).map_while(Result::ok) {
+        match token {
+            Token::VariableStart | Token::BlockStart => in_tag = 0,
+            Token::Ident("elif") => branches += 1,
+            // A long list or dict of constants is flat.
+            Token::Comma
+            | Token::Colon
+            | Token::Str(_)
+            | Token::String(_)
+            | Token::Int(_)
+            | Token::Float(_) => {}
+            _ => in_tag += 1,
+        }
+        if in_tag.max(branches) > MAX_CHAIN {
+            let (whole, parts) =
+                if branches > MAX_CHAIN { ("template", "`elif`s") } else { ("tag", "names and signs") };
+            let mistake = problem!("this {whole} has more than {} {parts}", number(MAX_CHAIN))
+                .help("use a loop, or a seed");
+            let place = file.map(|file| file.span(span.start_offset as usize..span.end_offset as usize));
+            return Err(place.iter().fold(mistake, Diagnostic::at));
+        }
+    }
+    Ok(())
 }
 
 /// Finds the place of a range in the template of that name.

@@ -90,7 +90,7 @@ impl Token {
 fn read_file(root: &Path) -> Result<Option<Arc<SourceFile>>> {
     match fs::symlink_metadata(root.join(FILE)) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        _ => SourceFile::read(root, FILE).map(Some),
+        _ => SourceFile::load(root, FILE).map(Some),
     }
 }
 

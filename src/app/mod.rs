@@ -173,11 +173,28 @@ fn stop_signal() -> Result<impl Future<Output = ()>, Diagnostic> {
     })
 }
 
+/// Room for the deepest formulas and templates that are allowed. Only what is used takes memory.
+const STACK_BYTES: usize = 64 << 20;
+
 pub fn main() -> ExitCode {
+    let pool = rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build_global().context("cannot start");
+    let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+    match pool.and_then(|()| thread.spawn(execute).context("cannot start")) {
+        Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        Err(fault) => {
+            eprintln!("{fault}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn execute() -> ExitCode {
     let Cli { command, global } =
         Cli::try_parse().unwrap_or_else(|error| session::without_secrets(error).exit());
     global.log_format.install();
-    let runtime = tokio::runtime::Runtime::new().context("cannot start").map_err(Stop::from);
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
+    let runtime = runtime.context("cannot start").map_err(Stop::from);
     let outcome = runtime.and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(command, &global));
         runtime.shutdown_background();

@@ -67,3 +67,27 @@ impl fmt::Display for Relation {
         write!(f, "{}.{}", identifier(&self.schema), identifier(&self.name))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn any_relation_comes_back_from_its_quoted_name(schema in r#"(["., ]|\PC){0,5}"#, name in r#"(["., ]|\PC){0,5}"#) {
+            prop_assert_eq!(Relation::parse(&identifier(&name), &schema), Relation::new(&schema, &name));
+            let relation = Relation::new(schema, name);
+            prop_assert_eq!(Relation::parse(&relation.to_string(), "other"), relation);
+        }
+
+        #[test]
+        fn any_text_names_a_relation(text in r#"([".]|\PC){0,8}"#) {
+            let relation = Relation::parse(&text, "public");
+            prop_assert!(text.contains('.') || relation.schema == "public");
+        }
+    }
+}

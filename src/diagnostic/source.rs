@@ -10,7 +10,9 @@ use std::sync::Arc;
 use encoding_rs_io::DecodeReaderBytes;
 use walkdir::{DirEntry, WalkDir};
 
-use super::{Context, Result};
+use super::{Context, Diagnostic, Result};
+
+const MAX_MEGABYTES: u64 = 16;
 
 /// The files under a folder that have one of the endings, sorted and relative to `root`.
 ///
@@ -52,6 +54,22 @@ impl SourceFile {
             .and_then(|file| DecodeReaderBytes::new(file).read_to_string(&mut text))
             .context(format_args!("cannot read {name}"))?;
         Ok(Self::new(name, text))
+    }
+
+    /// A file that declares part of a project. Its lines end in LF however it was saved, so that neither a
+    /// fingerprint nor a string that spans lines depends on the system that checked it out.
+    pub fn load(root: &Path, name: &str) -> Result<Arc<Self>> {
+        if root.join(name).metadata().is_ok_and(|file| file.len() > MAX_MEGABYTES << 20) {
+            return Err(Diagnostic::new(format!("this file is larger than {MAX_MEGABYTES} MB"))
+                .at(&Place::named(name))
+                .help("split it, or keep its data in a seed"));
+        }
+        let file = Self::read(root, name)?;
+        Ok(if file.text.contains('\r') {
+            Self::new(name, file.text.replace("\r\n", "\n").replace('\r', "\n"))
+        } else {
+            file
+        })
     }
 
     pub fn whole(self: &Arc<Self>) -> Place {

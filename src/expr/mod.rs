@@ -5,6 +5,7 @@ mod graph;
 mod parse;
 mod precision;
 mod python;
+pub mod size;
 
 pub use graph::{
     Accumulation, CellColumn, Comparison, Fold, Graph, Node, NodeId, Op, PartId, Rounding, windowed_already,

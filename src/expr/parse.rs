@@ -12,7 +12,7 @@ use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
-use super::{Comparison, Fold, Graph, Node, NodeId, Op, Rounding, refuse_python};
+use super::{Comparison, Fold, Graph, Node, NodeId, Op, Rounding, refuse_python, size};
 use crate::calendar::{Period, Span, Step};
 use crate::diagnostic::{Context, Diagnostic, Result, problem};
 
@@ -41,12 +41,15 @@ pub trait Scope {
 }
 
 pub fn parse_expression(text: &str) -> Result<Expr> {
+    size::check_length(text)?;
     let parse = || {
         let mut parser = Parser::new(&PostgreSqlDialect {}).try_with_sql(text)?;
         let expr = parser.parse_expr()?;
         parser.expect_token(&Token::EOF).map(|_| expr)
     };
-    parse()
+    let parsed = parse();
+    parsed.as_ref().err().and_then(size::too_deep).map_or(Ok(()), Err)?;
+    parsed
         .context("this is not a SQL expression")
         .map_err(|mistake| refuse_python(text).err().unwrap_or(mistake))
 }

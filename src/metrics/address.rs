@@ -141,5 +141,15 @@ mod tests {
             let pattern = Pattern::parse(&address, &["a".into(), "b".into()]).unwrap();
             prop_assert_eq!(pattern.0, [Slot::Members(vec![member]), Slot::RolledUp]);
         }
+
+        #[test]
+        fn any_pattern_that_is_read_is_written_back(
+            slots in prop::collection::vec("(dim_a|dim_b|\\*|\\(null\\)|:|%|3A|FF|\\PC){0,3}", 1..4)
+        ) {
+            let dimensions = &["a".to_owned(), "b".to_owned(), "c".to_owned()][..slots.len()];
+            if let Ok(pattern) = Pattern::parse(&slots.join(SEPARATOR), dimensions) {
+                prop_assert_eq!(Pattern::parse(&pattern.to_text(dimensions), dimensions), Ok(pattern));
+            }
+        }
     }
 }

@@ -82,6 +82,8 @@ impl NumberFormat {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -98,5 +100,30 @@ mod tests {
             assert_eq!(format.parse::<NumberFormat>().unwrap().show(&value.parse().unwrap()), shown);
         }
         assert!("{price:.2f}".parse::<NumberFormat>().is_err());
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn any_text_is_refused_or_frames_a_number(text in r"\PC{0,2}(\{(value)?:?[+,.0-9fd%é]{0,4}\})?\PC{0,2}") {
+            match text.parse::<NumberFormat>() {
+                Ok(format) => {
+                    let shown = format.show(&1234.into());
+                    prop_assert!(shown.contains(&format.prefix) && shown.ends_with(&format.suffix));
+                }
+                Err(mistake) => prop_assert!(mistake.message().ends_with("is not a number format")),
+            }
+        }
+
+        #[test]
+        fn a_number_shown_with_enough_places_reads_back(
+            digits: i64, scale in -3..6_i64, flags in r"\+?,?", places in 6..99_u8, kind in "[f%]"
+        ) {
+            let value = BigDecimal::new(digits.into(), scale);
+            let shown = format!("€{{value:{flags}.{places}{kind}}}").parse::<NumberFormat>().unwrap().show(&value);
+            let read: BigDecimal = shown.replace(['€', ',', '%'], "").parse().unwrap();
+            prop_assert_eq!(read, if kind == "%" { value * 100 } else { value });
+        }
     }
 }

@@ -19,6 +19,10 @@ use crate::diagnostic::{Mistakes, Place, Result, SourceFile, problem};
 use crate::expr::{CellColumn, PartId, word};
 use crate::templates::Templates;
 
+const MAX_KEY_BYTES: usize = 255;
+/// The ways to split a key can double with each.
+const MAX_SUFFIXES: usize = 8;
+
 #[derive(Debug)]
 pub struct Metric {
     pub key: String,
@@ -154,7 +158,7 @@ impl Registry {
     /// The keys, and then all that they are made of.
     pub fn with_refs(&self, keys: &[String]) -> IndexSet<String> {
         let (mut used, mut next): (IndexSet<_>, _) = (keys.iter().cloned().collect(), 0);
-        while let Some(name) = used.get_index(next).and_then(|name| self.split(name)) {
+        while let Some(name) = used.get_index(next).and_then(|name| self.split(name, MAX_SUFFIXES)) {
             used.extend([name.metric.key.clone()].into_iter().chain(self.refs(name.metric)));
             next += 1;
         }
@@ -189,7 +193,7 @@ impl Registry {
 
     /// The key that a name in a formula stands for, if it is a source's alias.
     pub(super) fn aliased(&self, name: &str) -> Option<&str> {
-        self.aliases.get(name).filter(|_| self.split(name).is_none())?.as_deref()
+        self.aliases.get(name).filter(|_| self.split(name, MAX_SUFFIXES).is_none())?.as_deref()
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
@@ -206,7 +210,15 @@ impl Registry {
     }
 
     pub fn parse_key(&self, key: &str) -> Result<KeyName<'_>> {
-        self.split(key).ok_or_else(|| {
+        if key.len() > MAX_KEY_BYTES {
+            return Err(problem!("a key is longer than {MAX_KEY_BYTES} bytes").help("shorten it"));
+        }
+        self.split(key, MAX_SUFFIXES).ok_or_else(|| {
+            let bases = std::iter::successors(Some(key), |key| self.peel(key).next().map(|(base, _)| base));
+            if bases.skip(1).count() > MAX_SUFFIXES {
+                return problem!("`{key}` has more than {MAX_SUFFIXES} suffixes")
+                    .help("declare a part of it as a metric, with a `formula`");
+            }
             let suffixes = Suffix::names(&self.templates, key);
             let suffixed = self
                 .metrics
@@ -219,17 +231,22 @@ impl Registry {
         })
     }
 
-    /// The longest suffix wins, so `_ytd_yoy` is one suffix if there is such a template.
-    fn split(&self, key: &str) -> Option<KeyName<'_>> {
+    fn split(&self, key: &str, most_suffixes: usize) -> Option<KeyName<'_>> {
         if let Some(metric) = self.metrics.get(key) {
             return Some(KeyName { metric, suffixes: Vec::new() });
         }
-        key.match_indices('_').find_map(|(at, _)| {
-            let suffix = Suffix::find(&key[at + 1..], &self.templates)?;
-            let mut name = self.split(&key[..at])?;
+        let left = most_suffixes.checked_sub(1)?;
+        self.peel(key).find_map(|(base, suffix)| {
+            let mut name = self.split(base, left)?;
             name.suffixes.push(suffix);
             Some(name)
         })
+    }
+
+    /// Each way to take a suffix off. The longest comes first, so `_ytd_yoy` is one if there is such a template.
+    fn peel<'a>(&self, key: &'a str) -> impl Iterator<Item = (&'a str, Suffix)> {
+        key.match_indices('_')
+            .filter_map(|(at, _)| Some((&key[..at], Suffix::find(&key[at + 1..], &self.templates)?)))
     }
 
     /// The key that `suffix` makes of `key`.

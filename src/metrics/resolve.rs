@@ -9,11 +9,14 @@ use super::definition::Aggregate;
 use super::registry::Metric;
 use super::{Frame, Registry};
 use crate::calendar::{Period, Span};
+use crate::diagnostic::wording::number;
 use crate::diagnostic::{Place, Result, problem};
-use crate::expr::{CellColumn, Graph, Node, NodeId, Op, PartId, Scope, lower, parse_expression};
+use crate::expr::{CellColumn, Graph, Node, NodeId, Op, PartId, Scope, lower, parse_expression, size};
 
 /// Formulas are followed by recursion, and the stack is finite.
 const MAX_DEPTH: usize = 200;
+/// The operations of a formula and of those that it is written in terms of, one inside another.
+const MAX_HEIGHT: usize = 2000;
 
 pub struct Resolver<'a> {
     registry: &'a Registry,
@@ -23,6 +26,8 @@ pub struct Resolver<'a> {
     pub known: HashMap<String, NodeId>,
     /// The keys being resolved, outermost first.
     open: Vec<String>,
+    /// Of their formulas, added up.
+    height: usize,
     /// Where the formula being compiled was written, and its metric's own sources by alias.
     formula: Option<(Place, HashMap<String, NodeId>)>,
     /// While the registry is checked, what stands in for a key that it cannot define by itself.
@@ -31,7 +36,7 @@ pub struct Resolver<'a> {
 
 impl<'a> Resolver<'a> {
     pub fn new(registry: &'a Registry, frame: Frame, graph: Graph, known: HashMap<String, NodeId>) -> Self {
-        Self { registry, frame, graph, known, open: Vec::new(), formula: None, placeholder: None }
+        Self { registry, frame, graph, known, open: Vec::new(), height: 0, formula: None, placeholder: None }
     }
 
     /// For keys on their own, outside any cube.
@@ -144,8 +149,15 @@ impl<'a> Resolver<'a> {
     }
 
     fn lower(&mut self, expr: &Expr, place: &Place, aliases: HashMap<String, NodeId>) -> Result<NodeId> {
+        let height = size::height(expr);
+        if self.height + height > MAX_HEIGHT {
+            return Err(problem!("formulas chain more than {} operations", number(MAX_HEIGHT as u64))
+                .help("put runs of terms in brackets, or add them up in the model of the facts"));
+        }
         let outer = self.formula.replace((place.clone(), aliases));
+        self.height += height;
         let id = lower(expr, self);
+        self.height -= height;
         self.formula = outer;
         id
     }

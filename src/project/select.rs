@@ -4,13 +4,14 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use globset::Glob;
+use globset::{Glob, GlobSet};
 
 use super::{Dag, Kind, Node, NodeId};
 use crate::diagnostic::{Context, Mistakes, Result, problem};
 
 pub type Selection = BTreeSet<NodeId>;
 
+const MAX_TERM_BYTES: usize = 1000;
 const METHODS: [&str; 7] = ["fqn", "tag", "path", "file", "resource_type", "source", "config.materialized"];
 
 impl Dag {
@@ -61,6 +62,11 @@ impl Dag {
 
     /// A term that matches nothing is an error, since it is nearly always a typo.
     fn matching(&self, term: &str) -> Result<Selection> {
+        if term.len() > MAX_TERM_BYTES {
+            return Err(
+                problem!("a selector is longer than {MAX_TERM_BYTES} bytes").help("put spaces between names")
+            );
+        }
         let implied = match term {
             _ if term.contains('/') => "path",
             _ if term.ends_with(".sql") || term.ends_with(".csv") => "file",
@@ -77,7 +83,9 @@ impl Dag {
             return Err(problem!("no selector `{method}:`").suggest(method, METHODS));
         }
         let value = value.trim_start_matches("./").trim_end_matches('/');
-        let glob = Glob::new(value).context("cannot read the selector")?.compile_matcher();
+        // A lone glob panics where a set returns an error, as for braces that nest too deeply.
+        let glob =
+            Glob::new(value).and_then(|glob| GlobSet::new([glob])).context("cannot read the selector")?;
         let matches = |node: &Node| values(node, method).iter().any(|candidate| glob.is_match(&**candidate));
         let matched: Selection = self.iter().filter(|(_, node)| matches(node)).map(|(id, _)| id).collect();
         if matched.is_empty() {
@@ -112,4 +120,47 @@ fn values<'a>(node: &'a Node, method: &str) -> Vec<Cow<'a, str>> {
         }
     };
     plain.into_iter().map(Cow::from).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::db::Relation;
+    use crate::diagnostic::Place;
+
+    /// `n0` to `n4`, each reading the one before.
+    fn chain() -> Dag {
+        let node = |index: usize| {
+            let name = format!("n{index}");
+            let (relation, place) =
+                (Relation::new("public", &name), Place::named(&format!("seeds/{name}.csv")));
+            Node {
+                fqn: vec!["shop".into(), name.clone()],
+                parents: index.checked_sub(1).map(NodeId).into_iter().collect(),
+                ..Node::new(name, Kind::Seed, relation, Default::default(), place)
+            }
+        };
+        Dag::new((0..5).map(node).collect()).unwrap()
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn any_selector_is_refused_or_selects_something(
+            text in r"([@+,*?{}\[\]\\/:. 0-9]|n0|n3|tag|path|99999999999999999999|\PC){0,6}"
+        ) {
+            if let Ok(selection) = chain().select(&[text], &[]) {
+                prop_assert!(!selection.is_empty());
+            }
+        }
+
+        #[test]
+        fn pluses_reach_as_far_as_they_say(up in 0..7_usize, at in 0..5_usize, down in 0..7_usize) {
+            let selection = chain().select(&[format!("{up}+n{at}+{down}")], &[]).unwrap();
+            prop_assert_eq!(selection, (at.saturating_sub(up)..=(at + down).min(4)).map(NodeId).collect::<Selection>());
+        }
+    }
 }

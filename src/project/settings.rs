@@ -146,7 +146,7 @@ impl Settings {
                 problem!("no {FILE} or {} in {}", dbt::FILE, start.display())
                     .help("name the project with --project-dir, or make one with `cube init`")
             })?;
-        let own = root.join(FILE).is_file().then(|| SourceFile::read(root, FILE)).transpose()?;
+        let own = root.join(FILE).is_file().then(|| SourceFile::load(root, FILE)).transpose()?;
         let file: SettingsFile = own.as_ref().map(yaml::parse).transpose()?.unwrap_or_default();
         let source = own.unwrap_or_else(|| SourceFile::new(FILE, ""));
         let overrides = Overrides {

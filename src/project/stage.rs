@@ -170,7 +170,11 @@ fn add_key(keys: &mut Vec<Key>, name: &str, node: NodeId, registry: &Registry) -
 
 /// The select list of `select … from cells`, which is the only shape that a later stage has.
 fn select_list(sql: &PlacedSql) -> Result<Vec<SelectItem>> {
+    expr::size::check_length(&sql.text).map_err(|mistake| mistake.at(&sql.place))?;
     let mut statements = Parser::parse_sql(&PostgreSqlDialect {}, &sql.text).map_err(|error| {
+        if let Some(mistake) = expr::size::too_deep(&error) {
+            return mistake.at(&sql.place);
+        }
         let error = error.to_string();
         let (message, position) = error.rsplit_once(" at Line: ").unwrap_or((&error, ""));
         let (line, column) = position.split_once(", Column: ").unwrap_or_default();

@@ -8,6 +8,7 @@ use jiff::civil::Date;
 use minijinja::context;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Row, Transaction};
+use unicode_normalization::UnicodeNormalization;
 
 use super::source::Source;
 use crate::calendar::DateRange;
@@ -199,10 +200,12 @@ impl Fetcher<'_> {
         condition
     }
 
-    /// How a member may stand in an address: another tool need not have encoded it.
+    /// How a member may stand in an address: another tool need not have encoded it, and text that was
+    /// copied on a Mac may have its accents apart from their letters.
     fn spell(&self, member: &Member) -> Vec<String> {
         let bare = self.source.built_at.is_none().then(|| label(member).to_owned());
-        [encode(member)].into_iter().chain(bare).dedup().collect()
+        let composed = member.as_ref().map(|text| text.nfc().collect());
+        [encode(member), encode(&composed)].into_iter().chain(bare).unique().collect()
     }
 
     async fn check_members(&self, pattern: &Pattern) -> Result<()> {

@@ -49,6 +49,8 @@ pub fn gather(choices: Vec<Choice>) -> Members {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -60,6 +62,26 @@ mod tests {
         );
         for wrong in ["x", "=a", "x=", "x=a,", "x=a,,b", "x=\"a", "x=\"a\"b"] {
             assert!(wrong.parse::<Choice>().is_err(), "{wrong}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn any_members_come_back_from_their_quotes(
+            members in prop::collection::vec(prop::option::of(r#"([",=\n]|\(null\)|\PC){0,4}"#), 1..4)
+        ) {
+            let quoted = |text: &String| format!("\"{}\"", text.replace('"', "\"\""));
+            let list: Vec<_> = members.iter().map(|member| member.as_ref().map_or("(null)".into(), quoted)).collect();
+            prop_assert_eq!(format!("x={}", list.join(",")).parse(), Ok(Choice("x".into(), members)));
+        }
+
+        #[test]
+        fn any_text_is_refused_or_names_a_member(text in r#"(x=)?([",=\n]|\PC){0,8}"#) {
+            if let Ok(Choice(dimension, members)) = text.parse() {
+                prop_assert!(!dimension.is_empty() && !members.is_empty());
+            }
         }
     }
 }

@@ -106,6 +106,8 @@ fn value(text: &str) -> Result<(String, &str)> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     fn read(text: &str) -> String {
@@ -128,5 +130,27 @@ mod tests {
             read(r"host = a  password='it\'s \\ é' user='' x=a\ b"),
             r"host=a|password=it's \ é|user=|x=a b"
         );
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn any_values_come_back_from_both_forms(
+            values in prop::array::uniform3(r"([@:/?&=%'\\ ]|\PC){1,6}")
+        ) {
+            let pairs: Pairs = ["user", "password", "dbname"].map(String::from).into_iter().zip(values.clone()).collect();
+            let quoted = |(key, value): &(String, String)| format!("{key}='{}'", value.replace('\\', r"\\").replace('\'', r"\'"));
+            prop_assert_eq!(&parse(&pairs.iter().map(quoted).join(" ")).unwrap(), &pairs);
+            let [user, password, name] = values.map(|value| percent_encoding::utf8_percent_encode(&value, percent_encoding::NON_ALPHANUMERIC).to_string());
+            prop_assert_eq!(parse(&format!("postgresql://{user}:{password}@/{name}")).unwrap(), pairs);
+        }
+
+        #[test]
+        fn no_refusal_quotes_the_text(text in r"(postgres://|host=)?([@:/?&=%'\\ \[\],]|hunter2|\PC){0,10}") {
+            if let Err(mistake) = parse(&text) {
+                prop_assert!(!mistake.to_string().contains("hunter2"));
+            }
+        }
     }
 }

@@ -110,7 +110,7 @@ pub struct Base {
 
 impl Dbt {
     pub fn read(root: &Path, overrides: &Overrides) -> Result<(Self, Base)> {
-        let source = SourceFile::read(root, FILE)?;
+        let source = SourceFile::load(root, FILE)?;
         let mut written = source.values(&yaml::parse(&source)?);
         let declared = written.shift_remove("vars").unwrap_or_default();
         let early = Expander::new(&overrides.vars);
@@ -176,7 +176,7 @@ impl Dbt {
             ("selectors.yml", "selectors"),
         ];
         for (name, key) in lists.into_iter().filter(|(name, _)| root.join(name).is_file()) {
-            let listed: Value = yaml::parse(&SourceFile::read(root, name)?)?;
+            let listed: Value = yaml::parse(&SourceFile::load(root, name)?)?;
             for entry in listed[key].as_array().into_iter().flatten() {
                 let named = ["package", "local", "name"].iter().find_map(|key| entry[key].as_str());
                 // The address of a package may hold a token, so neither it nor its line is shown.
@@ -194,7 +194,7 @@ impl Dbt {
             }
         }
         if root.join(".dbtignore").is_file() {
-            let file = SourceFile::read(root, ".dbtignore")?;
+            let file = SourceFile::load(root, ".dbtignore")?;
             if file.text.lines().any(|line| !line.trim().is_empty() && !line.starts_with('#')) {
                 mistakes.push(unsupported("`.dbtignore`").at(&file.whole()));
             }

@@ -52,7 +52,7 @@ impl Profile {
         let path = folder.join(FILE);
         let shown = path.strip_prefix(root).unwrap_or(&path).to_string_lossy();
         let profiles: Value =
-            serde_saphyr::from_str(&SourceFile::read(root, &shown)?.text).map_err(|error| {
+            serde_saphyr::from_str(&SourceFile::load(root, &shown)?.text).map_err(|error| {
                 let line = error.location().map_or(1, |location| location.line());
                 problem!("this is not YAML")
                     .at(&Place::line(&shown, line))

@@ -8,7 +8,7 @@ use minijinja::syntax::SyntaxConfig;
 
 use crate::diagnostic::{Place, Result, SourceFile, problem};
 use crate::project::dbt::unsupported;
-use crate::templates::explain;
+use crate::templates::{check_chains, explain};
 
 /// What every macro is called inside its own template, so that all calls pass through [`super::macros`].
 pub const BODY: &str = "_body";
@@ -132,6 +132,7 @@ fn definition(file: &Arc<SourceFile>, tokens: &Tokens, closing: usize) -> Result
 }
 
 fn tokens(file: &Arc<SourceFile>) -> Result<Vec<(Token<'_>, Range<usize>)>> {
+    check_chains(&file.text, Some(file))?;
     let mut tokens: Vec<(Token, Range<usize>)> = Vec::new();
     for token in tokenize(&file.text, false, SyntaxConfig::default()) {
         let (token, span) = token.map_err(|error| {

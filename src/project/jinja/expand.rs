@@ -10,7 +10,7 @@ use super::functions::variable;
 use super::globals::{base_environment, env_var};
 use super::{has_tags, sole_expression};
 use crate::diagnostic::{Context, Result, problem};
-use crate::templates::explain;
+use crate::templates::{check_chains, explain};
 
 /// These are rendered when they run.
 const LATE: [&str; 5] = ["loaded_at_query", "pre_hook", "post_hook", "pre-hook", "post-hook"];
@@ -49,6 +49,7 @@ impl Expander {
         if !has_tags(text) {
             return Ok(text.to_owned());
         }
+        check_chains(text, None)?;
         self.0.render_str(text, ()).map_err(|error| explain(&error, &|_, _| None))
     }
 
@@ -57,6 +58,7 @@ impl Expander {
         Ok(match value {
             Value::String(text) => match sole_expression(text) {
                 Some(expression) => {
+                    check_chains(text, None)?;
                     let value = self.0.compile_expression(expression).and_then(|compiled| compiled.eval(()));
                     let value = value.map_err(|error| explain(&error, &|_, _| None))?;
                     if value.is_undefined() {

@@ -39,12 +39,12 @@ pub fn register(environment: &mut Environment) {
 }
 
 fn model(state: &State, first: &str, second: Option<&str>, options: Kwargs) -> Result<Value, Error> {
+    only(&options, "ref", &["v", "version"])?;
     for key in ["v", "version"] {
         if options.get::<Option<Value>>(key)?.is_some() {
             return Err(unsupported("a model version").into());
         }
     }
-    options.assert_all_used()?;
     if second.is_some() && first != Rendering::of(state).shared.settings.name {
         return Err(unsupported(format_args!("the package `{first}`")).into());
     }
@@ -142,6 +142,7 @@ pub fn variable(vars: &serde_json::Map<String, serde_json::Value>, args: &[Value
 }
 
 fn render(state: &State, text: &str) -> Result<String, Error> {
+    crate::templates::check_chains(text, None)?;
     let template = state.env().template_from_str(text);
     let output = template.and_then(|template| {
         Rendering::of(state).nested(state, &template, Vec::new(), |done| Ok(done.output().to_owned()))
@@ -150,12 +151,12 @@ fn render(state: &State, text: &str) -> Result<String, Error> {
 }
 
 fn cube(state: &State, facts: Value, options: Kwargs) -> Result<&'static str, Error> {
+    only(&options, "cube", &["date", "metrics"])?;
     let call = CubeCall {
         facts: node_name(&facts)?,
         date: options.get("date")?,
         metrics: names(&options.get("metrics")?)?,
     };
-    options.assert_all_used()?;
     record_stage(state, StageCall::First(call)).map(|()| CUBE)
 }
 
@@ -172,6 +173,7 @@ fn suffix(state: &State, suffixes: Value, keys: Value) -> Result<String, Error> 
 }
 
 fn kpis(state: &State, inputs: Value, options: Kwargs) -> Result<&'static str, Error> {
+    only(&options, "kpis", &["catalog", "adjustments", "grain", "labels"])?;
     let kpis = Kpis {
         inputs: node_name(&inputs)?,
         catalog: node_name(&options.get("catalog")?)?,
@@ -179,17 +181,24 @@ fn kpis(state: &State, inputs: Value, options: Kwargs) -> Result<&'static str, E
         grain: names(&options.get("grain")?)?,
         labels: optional_names(&options, "labels")?,
     };
-    options.assert_all_used()?;
     kpis.check()?;
     Rendering::of(state).recorded().kpi = Some(Kind::Kpis(kpis));
     Ok(KPIS)
 }
 
 fn kpi_columns(state: &State, of: Value, options: Kwargs) -> Result<&'static str, Error> {
+    only(&options, "kpi_columns", &["kpis"])?;
     let columns = KpiColumns { of: node_name(&of)?, kpis: optional_names(&options, "kpis")? };
-    options.assert_all_used()?;
     Rendering::of(state).recorded().kpi = Some(Kind::KpiColumns(columns));
     Ok(KPIS)
+}
+
+/// Comes before any is read, or a misspelt argument would be reported as a missing one.
+fn only(options: &Kwargs, function: &str, known: &[&str]) -> Result<(), Diagnostic> {
+    match options.args().find(|key| !known.contains(key)) {
+        Some(key) => Err(problem!("`{function}` has no argument `{key}`").suggest(key, known)),
+        None => Ok(()),
+    }
 }
 
 fn optional_names(options: &Kwargs, key: &str) -> Result<Vec<String>, Error> {

@@ -100,6 +100,16 @@ impl Loader<'_> {
         files.retain(|file| {
             !generic.iter().any(|folder| std::path::Path::new(&file.name).starts_with(folder))
         });
+        let names = || files.iter().map(|file| stem(&file.name));
+        let mut entries = self.test_entries.iter().sorted_by_key(|(name, _)| *name);
+        // dbt lets such leftovers pass.
+        if let Some((name, entry)) =
+            entries.find(|(name, _)| self.settings.dbt.is_none() && !names().contains(&name.as_str()))
+        {
+            return Err(problem!("no test is named `{name}`")
+                .at(&entry.place.find(name))
+                .suggest(name, names()));
+        }
         let test = |template: Arc<SourceFile>| {
             let name = stem(&template.name).to_owned();
             let mut inherited = self.test_layers(&template.name, &name);

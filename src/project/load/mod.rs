@@ -204,7 +204,7 @@ fn list_files(root: &Path, folders: &[impl AsRef<str>], endings: &[&str]) -> Res
 }
 
 fn read_files(root: &Path, folders: &[impl AsRef<str>], endings: &[&str]) -> Result<Vec<Arc<SourceFile>>> {
-    list_files(root, folders, endings)?.par_iter().map(|name| SourceFile::read(root, name)).collect()
+    list_files(root, folders, endings)?.par_iter().map(|name| SourceFile::load(root, name)).collect()
 }
 
 fn stem(path: &str) -> &str {

@@ -22,6 +22,7 @@ use crate::diagnostic::yaml::Spanned;
 use crate::diagnostic::{Mistakes, Place, Result, SourceFile, problem};
 use crate::metrics::Registry;
 
+const MAX_BLOCKS: usize = 1000;
 const DEFAULT_DATE_COLUMNS: u32 = 4;
 const DEFAULT_TREND_WEEKS: u32 = 12;
 
@@ -59,6 +60,11 @@ impl Report {
             find_table(&payload.query.table.value, nodes, schema).map_err(|mistake| mistake.at(&place))?;
         let stage = input.and_then(|input| nodes[input.0].stage()).cloned();
 
+        if let Some(extra) = payload.metric_template.value.get(MAX_BLOCKS) {
+            let mistake =
+                problem!("this report has more than {MAX_BLOCKS} blocks").help("split it into several");
+            return Err(mistake.at(&file.place(&extra.metric_key)).into());
+        }
         let mut mistakes = Mistakes::default();
         if payload.metric_template.value.is_empty() {
             let empty =
