@@ -23,6 +23,12 @@ impl SourceFile {
     pub fn value(self: &Arc<Self>, data: &Spanned<Data>) -> Value {
         match &data.value {
             Data::Scalar(Value::Bool(_)) if self.written(data).len() == 1 => self.written(data).into(),
+            // A code such as a postcode, which would lose its zeros as a number.
+            Data::Scalar(Value::Number(_))
+                if matches!(self.written(data).as_bytes(), [b'0', b'0'..=b'9', ..]) =>
+            {
+                self.written(data).into()
+            }
             Data::Scalar(scalar) => scalar.clone(),
             Data::List(items) => items.iter().map(|item| self.value(item)).collect(),
             Data::Map(map) => self.values(map).into(),
@@ -56,6 +62,11 @@ impl<'de> Visitor<'de> for DataVisitor {
     }
 
     scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+
+    /// A long identifier, which no JSON number holds exactly.
+    fn visit_u128<E>(self, digits: u128) -> Result<Data, E> {
+        Ok(Data::Scalar(digits.to_string().into()))
+    }
 
     fn visit_unit<E>(self) -> Result<Data, E> {
         Ok(Data::Scalar(Value::Null))

@@ -221,6 +221,11 @@ impl Gate {
                 }
                 ("contract", contract.severity, Check::Contract(contract))
             }
+            GateSpec::Query { sql, .. } if sql.trim().is_empty() => {
+                return Err(problem!("this gate has no `sql`")
+                    .at(&place)
+                    .help("indent the query beneath it"));
+            }
             GateSpec::Query { name, sql, pass_condition, severity } => {
                 let check = Check::Query {
                     file: SourceFile::new(format!("{} ({name})", file.name), sql),

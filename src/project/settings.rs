@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexMap;
 use jiff::SignedDuration;
 use jiff::tz::TimeZone;
 use schemars::JsonSchema;
@@ -14,7 +15,7 @@ use super::hook::{Hook, Hooks, hooks};
 use crate::calendar::{Month, Weekday};
 use crate::db::check_name;
 use crate::diagnostic::yaml::{self, Spanned};
-use crate::diagnostic::{Context, Result, SourceFile, problem, shape};
+use crate::diagnostic::{Context, Data, Result, SourceFile, problem, shape};
 
 const FILE: &str = "cube.yml";
 const DEFAULT_RETRIES: u32 = 2;
@@ -65,7 +66,7 @@ pub struct SettingsFile {
     on_failure: Option<String>,
     /// Values for `var()`.
     #[serde(default)]
-    vars: Map<String, Value>,
+    vars: IndexMap<String, Spanned<Data>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
@@ -152,7 +153,7 @@ impl Settings {
         let overrides = Overrides {
             schema: overrides.schema.or(file.schema),
             threads: overrides.threads.or(file.threads),
-            vars: file.vars.into_iter().chain(overrides.vars).collect(),
+            vars: source.values(&file.vars).into_iter().chain(overrides.vars).collect(),
             ..overrides
         };
         let (dbt, base) = if root.join(dbt::FILE).is_file() {

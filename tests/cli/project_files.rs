@@ -42,6 +42,7 @@ fn slips_are_named_with_their_remedy() {
         ("models/a.yml", "data_tests: [{name: positiv}]", "did you mean `positive`?"),
         ("cube.yml", "name:\u{a0}a\nthreads: 2\n", "no-break space"),
         ("cube.yml", "```yaml\nthreads: 2\n```\n", "Markdown fence"),
+        ("models/a.yml", "models: [{name: t, gates: [query: {name: a, sql: }]}]", "indent the query"),
         ("cube.yml", "threads: 2.5\n", "a whole number is needed"),
     ] {
         let project = Project::new();
@@ -58,4 +59,12 @@ fn a_report_finds_a_member_whose_accents_were_typed_apart() {
     project.ok("run");
     project.ok("report r --format csv");
     assert!(project.read("target/reports/r.csv").contains("Zürich,n,value,7"));
+}
+
+#[test]
+fn variables_that_only_look_like_numbers_or_flags_stay_text() {
+    let project = Project::new();
+    project.write("cube.yml", "vars: {a: [01234, 12345678901234567890123, N, 0.5, 0]}");
+    project.write("models/t.sql", "select {{ var('a') | join(' ') }}");
+    project.ok("compile").says("select 01234 12345678901234567890123 N 0.5 0");
 }
