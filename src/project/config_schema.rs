@@ -13,6 +13,7 @@ use super::hook::Hooks;
 use super::{Materialization, SchemaChange, Severity, Strategy};
 use crate::calendar::{Month, Period, Weekday};
 use crate::diagnostic::shape::variants;
+use crate::tabular::{Mark, Options};
 
 impl<T: JsonSchema> JsonSchema for OneOrMany<T> {
     fn inline_schema() -> bool {
@@ -61,7 +62,6 @@ fn settings(generator: &mut SchemaGenerator) -> Map<String, Value> {
         (&["tags"], names.clone(), "For `--select tag:…`."),
         (&["column_types"], of!(IndexMap<String, String>), "Of a seed: types in place of the inferred ones."),
         (&["quote_columns"], flag.clone(), "Of a seed: whether its headers keep their letter case."),
-        (&["delimiter"], text.clone(), "Of a seed: what separates its cells."),
         (&["dimensions"], text.clone(), "Of a cube: the file of its cube list."),
         (&["start", "through"], text.clone(), "Of a cube: an end of its range, such as 2024-01-31."),
         (&["granularity"], of!(Period), "Of a cube: the period that one value covers."),
@@ -126,7 +126,9 @@ fn settings(generator: &mut SchemaGenerator) -> Map<String, Value> {
         let schema = json!({ "description": description, "anyOf": [value, { "type": "null" }, jinja] });
         keys.iter().map(move |&key| (key.to_owned(), schema.clone()))
     });
-    entries.collect()
+    let mut file = Options::json_schema(generator).to_value();
+    file["properties"]["decimal_mark"]["anyOf"][0] = json!({ "enum": variants::<Mark>() });
+    entries.chain(file["properties"].as_object().cloned().unwrap_or_default()).collect()
 }
 
 #[cfg(test)]

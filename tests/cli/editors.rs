@@ -69,6 +69,8 @@ models:
     config:
       tags: nightly
       alias: null
+      decimal_mark: ','
+      date_format: {day: DD/MM/YYYY}
       post-hook: [select 1]
       contract: {enforced: false}
       indexes: [{columns: [amount], unique: true}]
