@@ -5,17 +5,17 @@ use std::fmt;
 use std::str::FromStr;
 
 use jiff::civil::Date;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::diagnostic::{Diagnostic, Result, problem, wording};
+use crate::diagnostic::{Diagnostic, Result, problem, shape, wording};
 
 /// The longest step or span, and the longest range of a cube.
 pub const MAX_DAYS: u32 = 200 * 366;
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(transform = shape::with_aliases::<Self>)]
 pub enum Period {
     #[serde(alias = "daily")]
     Day,
@@ -29,7 +29,7 @@ pub enum Period {
     Year,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Weekday {
     #[default]
@@ -43,8 +43,9 @@ pub enum Weekday {
 }
 
 /// From 1 for January.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "u8")]
+#[schemars(extend("minimum" = 1, "maximum" = 12))]
 pub struct Month(pub u8);
 
 impl TryFrom<u8> for Month {
@@ -248,5 +249,35 @@ impl Calendar {
             Span::All => (None, usize::MAX),
         };
         move |day| starts.map_or((day + 1).saturating_sub(length), |starts| starts[day].max(0) as usize)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn a_step_comes_back_from_its_words(count in -200..=200, unit in prop::sample::select(&Period::ALL), plural in "s?") {
+            prop_assert_eq!(format!(" {count} {}{plural} ", unit.name()).parse(), Ok(Step { count, unit }));
+        }
+
+        #[test]
+        fn any_text_that_is_a_step_or_a_span_stays_within_the_calendar(
+            text in r"[-+ ]?([0-9]{0,5}|2147483648|\PC) {0,2}(day|week|month|quarter|year|\PC{0,3})s?"
+        ) {
+            if let Ok(step) = text.parse::<Step>() {
+                let day = jiff::civil::date(2024, 2, 29);
+                prop_assert!(days_between(day, step.apply(day)).unsigned_abs() <= MAX_DAYS);
+            }
+            if let Ok(Span::Days(days)) = text.parse() {
+                prop_assert!((1..=MAX_DAYS).contains(&days));
+                prop_assert_eq!(format!("{days} days").parse(), Ok(Span::Days(days)));
+            }
+        }
     }
 }

@@ -15,6 +15,7 @@ mod plan;
 mod query;
 mod report;
 mod run;
+mod schema;
 mod serve;
 mod session;
 mod status;
@@ -86,6 +87,8 @@ enum Command {
     Export(export::Export),
     /// Write a working project for a CSV file, a table or a dbt project's relations
     Init(init::Init),
+    /// Print the JSON Schemas with which editors check and complete a project's YAML
+    Schema(schema::Schema),
     /// Run a query and print its result
     Sql(database::Sql),
     /// Control the embedded database
@@ -173,11 +176,28 @@ fn stop_signal() -> Result<impl Future<Output = ()>, Diagnostic> {
     })
 }
 
+/// Room for the deepest formulas and templates that are allowed. Only what is used takes memory.
+const STACK_BYTES: usize = 64 << 20;
+
 pub fn main() -> ExitCode {
+    let pool = rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build_global().context("cannot start");
+    let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+    match pool.and_then(|()| thread.spawn(execute).context("cannot start")) {
+        Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        Err(fault) => {
+            eprintln!("{fault}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn execute() -> ExitCode {
     let Cli { command, global } =
         Cli::try_parse().unwrap_or_else(|error| session::without_secrets(error).exit());
     global.log_format.install();
-    let runtime = tokio::runtime::Runtime::new().context("cannot start").map_err(Stop::from);
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
+    let runtime = runtime.context("cannot start").map_err(Stop::from);
     let outcome = runtime.and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(command, &global));
         runtime.shutdown_background();
@@ -218,6 +238,7 @@ async fn dispatch(command: Command, global: &Global) -> Result<(), Stop> {
         Command::Token(token) => token.execute(global),
         Command::Metrics(metrics) => metrics.execute(global),
         Command::Init(init) => init.execute(global).await,
+        Command::Schema(schema) => schema.execute(),
         Command::Sql(sql) => sql.execute(global).await,
         Command::Db(db) => db.execute(global).await,
     }

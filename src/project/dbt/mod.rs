@@ -1,6 +1,6 @@
 //! What a dbt project says about itself: `dbt_project.yml` and its profile.
 
-mod config;
+pub(super) mod config;
 mod folders;
 mod profile;
 
@@ -11,14 +11,14 @@ use std::sync::Arc;
 pub use config::DbtConfig;
 pub use folders::Folders;
 pub use profile::Profile;
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
-use super::config::OneOrMany;
-use super::hook::{Hook, HookSpec, hooks};
+use super::hook::{Hook, Hooks, hooks};
 use super::jinja::Expander;
 use super::settings::{Overrides, Paths};
+use crate::diagnostic::yaml::Ignored;
 use crate::diagnostic::{Diagnostic, Mistakes, Result, SourceFile, files_under, problem, yaml};
 
 pub const FILE: &str = "dbt_project.yml";
@@ -56,8 +56,8 @@ struct ProjectFile {
     analysis_paths: Option<Vec<String>>,
     docs_paths: Option<Vec<String>>,
     quoting: Option<Quoting>,
-    on_run_start: Option<OneOrMany<HookSpec>>,
-    on_run_end: Option<OneOrMany<HookSpec>>,
+    on_run_start: Option<Hooks>,
+    on_run_end: Option<Hooks>,
     models: Option<Map<String, Value>>,
     seeds: Option<Map<String, Value>>,
     sources: Option<Map<String, Value>>,
@@ -67,15 +67,16 @@ struct ProjectFile {
     others: Map<String, Value>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+/// Whether names keep their letter case. If not, they are folded to lower case.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Quoting {
     pub schema: Option<bool>,
     pub identifier: Option<bool>,
     #[serde(rename = "database")]
-    _database: Option<IgnoredAny>,
+    _database: Option<Ignored>,
     #[serde(rename = "column")]
-    _column: Option<IgnoredAny>,
+    _column: Option<Ignored>,
 }
 
 impl Quoting {
@@ -109,7 +110,7 @@ pub struct Base {
 
 impl Dbt {
     pub fn read(root: &Path, overrides: &Overrides) -> Result<(Self, Base)> {
-        let source = SourceFile::read(root, FILE)?;
+        let source = SourceFile::load(root, FILE)?;
         let mut written = source.values(&yaml::parse(&source)?);
         let declared = written.shift_remove("vars").unwrap_or_default();
         let early = Expander::new(&overrides.vars);
@@ -175,7 +176,7 @@ impl Dbt {
             ("selectors.yml", "selectors"),
         ];
         for (name, key) in lists.into_iter().filter(|(name, _)| root.join(name).is_file()) {
-            let listed: Value = yaml::parse(&SourceFile::read(root, name)?)?;
+            let listed: Value = yaml::parse(&SourceFile::load(root, name)?)?;
             for entry in listed[key].as_array().into_iter().flatten() {
                 let named = ["package", "local", "name"].iter().find_map(|key| entry[key].as_str());
                 // The address of a package may hold a token, so neither it nor its line is shown.
@@ -193,7 +194,7 @@ impl Dbt {
             }
         }
         if root.join(".dbtignore").is_file() {
-            let file = SourceFile::read(root, ".dbtignore")?;
+            let file = SourceFile::load(root, ".dbtignore")?;
             if file.text.lines().any(|line| !line.trim().is_empty() && !line.starts_with('#')) {
                 mistakes.push(unsupported("`.dbtignore`").at(&file.whole()));
             }
