@@ -237,7 +237,15 @@ pub fn merged<'a>(layers: impl IntoIterator<Item = &'a Layer>) -> Map<String, Va
 }
 
 pub fn read<T: DeserializeOwned>(key: &str, value: &Value) -> Result<T> {
-    T::deserialize(value).map_err(|error| problem!("`{key}` cannot be {value}").help(error.to_string()))
+    T::deserialize(value).map_err(|error| {
+        let (mistake, reason) = (problem!("`{key}` cannot be {value}"), error.to_string());
+        // serde names the unknown word, and then those that it knows.
+        let mut words = reason.split('`').skip(1).step_by(2).filter(|_| reason.starts_with("unknown "));
+        match words.next() {
+            Some(unknown) => mistake.note(&reason).suggest(unknown, words),
+            None => mistake.help(&reason),
+        }
+    })
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -98,9 +98,9 @@ impl Finder<'_> {
                         part.table
                     ))
             })?;
+        check_name(&date).map_err(|mistake| mistake.at(&date_place))?;
         let is_from_file = matches!(node.kind, Kind::Seed) && !self.settings.reads_as_dbt(node.path());
         let date_column = (if is_from_file { column_name(&date) } else { date }, date_place);
-        check_name(&date_column.0).map_err(|mistake| mistake.at(&date_column.1))?;
         let mut table = FactTable {
             relation: node.relation.clone(),
             is_from_file,

@@ -175,15 +175,12 @@ impl Records for Csv {
             if is_quoted {
                 breaks += cell.bytes().filter(|&byte| byte == b'\n').count() as u64;
                 tidied = (!self.is_verbatim && cell.contains('\r')).then(|| cell.replace("\r\n", "\n"));
-            } else if !self.is_verbatim
-                && !(cell.starts_with(|c: char| c.is_ascii_graphic())
-                    && cell.ends_with(|c: char| c.is_ascii_graphic()))
-            {
+            } else if !self.is_verbatim && !is_trimmed(cell) {
                 cell = cell.trim_matches(|c: char| c.is_whitespace() || c == '\0');
             }
             let cell = tidied.as_deref().unwrap_or(cell);
             // An accent may be stored apart from its letter, and would make another member.
-            let cell = if is_plain || unicode_normalization::is_nfc(cell) {
+            let cell = if is_plain || cell.is_ascii() || unicode_normalization::is_nfc(cell) {
                 Cow::from(cell)
             } else {
                 cell.nfc().collect()
@@ -193,4 +190,11 @@ impl Records for Csv {
         self.line += 1 + breaks;
         Ok(true)
     }
+}
+
+/// As nearly every cell is, which is quicker to tell than to trim it.
+fn is_trimmed(cell: &str) -> bool {
+    [cell.as_bytes().first(), cell.as_bytes().last()]
+        .iter()
+        .all(|byte| byte.is_some_and(u8::is_ascii_graphic))
 }

@@ -47,7 +47,9 @@ fn date(year: i16, month: i16, day: i16) -> Option<Date> {
 }
 
 fn month_named(word: &str) -> Option<i16> {
-    let word = Some(word.to_lowercase()).filter(|word| word.chars().count() >= 3)?;
+    let word = Some(word)
+        .filter(|word| word.starts_with(char::is_alphabetic) && word.chars().count() >= 3)?
+        .to_lowercase();
     let fits = MONTHS.iter().positions(|names| names.split(' ').any(|name| name.starts_with(&word)));
     Some(fits.exactly_one().ok()? as i16 + 1)
 }
@@ -82,7 +84,9 @@ fn parse_date(text: &str) -> Option<[Option<Date>; 2]> {
                 .iter()
                 .any(|day| day.get(..word.len()).is_some_and(|day| day.eq_ignore_ascii_case(word)))
     };
-    let words = text.split(|c| "-/., 年月日".contains(c)).filter(|word| !word.is_empty() && *word != "de");
+    let words = text
+        .split(['-', '/', '.', ',', ' ', '年', '月', '日'])
+        .filter(|word| !word.is_empty() && *word != "de");
     let (first, second, third) = words.skip_while(is_weekday).collect_tuple()?;
     let day = |word: &str| {
         digits(["st", "nd", "rd", "th"].iter().find_map(|end| word.strip_suffix(end)).unwrap_or(word), 1..=2)
@@ -99,11 +103,9 @@ fn parse_date(text: &str) -> Option<[Option<Date>; 2]> {
                 .map_or_else(|| date(year?, month, day(first)?), |year| date(year, month, day(third)?)),
         );
     }
-    // `1,2,10` is a list, and `1.2.10` a version.
-    let separator = text.chars().filter(|&c| "-/.,".contains(c)).all_equal_value().ok();
-    let is_version = separator == Some('.') && short_year.is_some() && first.len() + second.len() < 4;
+    // `1,2,10` is a list.
+    let separator = text.chars().filter(|c| matches!(c, '-' | '/' | '.' | ',')).all_equal_value().ok();
     if !(separator.is_some_and(|separator| separator != ',') || text.ends_with('日'))
-        || is_version
         || text.starts_with(['-', '.', '/'])
     {
         return None;
@@ -123,11 +125,13 @@ fn parse_time(text: &str) -> Option<(Time, &str)> {
     let (mut hour, minute) = (digits(parts.next()?, 1..=2)?, digits(parts.next()?, 2..=2)?);
     let second = parts.at_most_one().ok()?.map_or(Some(0), |second| digits(second, 2..=2))?;
     let mut zone = rest.trim_start();
-    if let Some(half) =
-        ["am", "pm"].iter().position(|half| zone.get(..2).is_some_and(|own| own.eq_ignore_ascii_case(half)))
+    let halves = [("am", 0), ("pm", 12), ("a.m.", 0), ("p.m.", 12)];
+    if let Some((half, hours)) = halves
+        .into_iter()
+        .find(|(half, _)| zone.get(..half.len()).is_some_and(|own| own.eq_ignore_ascii_case(half)))
     {
-        hour = Some(hour).filter(|hour| (1..=12).contains(hour))? % 12 + 12 * half as i16;
-        zone = zone[2..].trim_start();
+        hour = Some(hour).filter(|hour| (1..=12).contains(hour))? % 12 + hours;
+        zone = zone[half.len()..].trim_start();
     }
     let is_offset = |offset: &str| {
         let offset = offset.replacen(':', "", 1);
@@ -179,7 +183,7 @@ mod tests {
     #[test]
     fn what_only_looks_like_a_date_is_none() {
         for cell in [
-            "1.2.10",
+            "1.2.3",
             "1,2,2024",
             "2023-02-29",
             "13/13/2024",

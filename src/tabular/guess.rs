@@ -37,6 +37,10 @@ pub struct Numbers {
     pub has_bare: bool,
     /// Some of those is not five digits long, as a spreadsheet's number of a day is.
     pub is_beyond_serial: bool,
+    /// Some cell is more than digits.
+    pub has_dressed: bool,
+    /// Some is a whole number of three digits.
+    pub has_hundreds: bool,
     /// For each mark.
     pub has_decimals: [bool; 2],
     pub is_beyond_integer: bool,
@@ -95,6 +99,7 @@ impl Numbers {
             && self.unit.is_none()
         {
             self.has_bare = true;
+            self.has_hundreds |= cell.len() == 3;
             self.is_beyond_serial |= cell.len() != 5;
             return true;
         }
@@ -123,6 +128,9 @@ impl Numbers {
         } else if self.unit.is_none() && !any.unit.is_empty() {
             self.unit = Some(any.unit.to_owned());
         }
+        self.has_dressed =
+            self.has_dressed || !cell.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
+        self.has_hundreds |= any.is_whole && any.plain.trim_start_matches('-').len() == 3;
         self.has_codes |= read.iter().flatten().all(|number| number.is_code);
         for (mark, number) in read.iter().enumerate() {
             match number {

@@ -2,13 +2,12 @@
 
 use std::borrow::Cow;
 
-use bigdecimal::{BigDecimal, Zero};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::options::TotalsRow;
 use super::survey::Survey;
-use super::{Column, DbtType, Mark, Reading, Record, Source, Table, number};
+use super::{Column, DbtType, Reading, Record, Source, Table, totals};
 use crate::diagnostic::{Result, problem};
 
 const FIRST_ROWS: u64 = 10_000;
@@ -20,6 +19,8 @@ pub struct Plan {
     pub columns: Vec<Column>,
     /// How many there are to read. `None` while only the first have been seen.
     pub rows: Option<u64>,
+    /// The lines of the totals that are left out.
+    pub totals: Vec<u64>,
     pub warnings: Vec<String>,
 }
 
@@ -42,10 +43,10 @@ impl Loader {
         if self.source.is_verbatim {
             return self.as_dbt_does();
         }
-        let (mut table, mut survey) = self.survey(FIRST_ROWS)?;
+        let (mut table, mut survey) = self.survey(FIRST_ROWS, &[])?;
         match survey.columns(&table) {
             Ok((columns, warnings)) if survey.rows == FIRST_ROWS => {
-                Ok(Plan { columns, rows: None, warnings })
+                Ok(Plan { columns, rows: None, totals: Vec::new(), warnings })
             }
             _ => self.finish(&mut table, &mut survey),
         }
@@ -53,12 +54,18 @@ impl Loader {
 
     /// From all the rows.
     pub fn plan(&self) -> Result<Plan> {
-        let (mut table, mut survey) = self.survey(0)?;
+        let (mut table, mut survey) = self.survey(0, &[])?;
         self.finish(&mut table, &mut survey)
     }
 
-    fn survey(&self, rows: u64) -> Result<(Table, Survey<'_>)> {
+    fn open(&self, skipped: &[u64]) -> Result<Table> {
         let mut table = self.source.open()?;
+        table.skipped = skipped.to_vec();
+        Ok(table)
+    }
+
+    fn survey(&self, rows: u64, skipped: &[u64]) -> Result<(Table, Survey<'_>)> {
+        let mut table = self.open(skipped)?;
         let mut survey = Survey::new(&self.source, &table, &self.column_types)?;
         while survey.rows < rows
             && let Some(record) = table.next_record()?
@@ -74,66 +81,38 @@ impl Loader {
         }
         let plan = |table: &Table, survey: &Survey| {
             let (columns, warnings) = survey.columns(table)?;
-            Ok(Plan {
-                columns,
-                rows: Some(survey.rows),
-                warnings: [table.warnings.clone(), warnings].concat(),
-            })
+            let warnings = [table.warnings.clone(), warnings].concat();
+            Ok(Plan { columns, rows: Some(survey.rows), totals: table.skipped.clone(), warnings })
         };
+        let without =
+            |lines: &[u64]| self.survey(u64::MAX, lines).and_then(|(table, survey)| plan(&table, &survey));
+        let last = Some(table.record()).filter(|row| totals::may_be_unlabelled(row, table.header.len()));
+        let suspects = survey.labelled.iter().copied().chain(last.map(|row| row.line)).dedup().collect_vec();
         let totals_row = self.source.options.totals_row;
-        if survey.rows > 2
-            && table.types().is_none()
-            && totals_row != Some(TotalsRow::Keep)
-            && may_be_totals(table.record(), table.header.len())
-        {
-            let (above, survey) = self.survey(survey.rows - 1)?;
-            let without = plan(&above, &survey)?;
-            match (self.adds_up(&without, table.record())?, totals_row) {
-                (false, _) => {}
-                (true, Some(_)) => return Ok(without),
-                (true, None) => {
-                    let mistake =
-                        problem!("this last row adds up the rows above it, so it would count them twice");
-                    return Err(
-                        table.mistake(mistake.help("remove it, or set `totals_row` to `drop` or `keep`"))
-                    );
-                }
-            }
+        if suspects.is_empty() || table.types().is_some() || totals_row == Some(TotalsRow::Keep) {
+            return plan(table, survey);
         }
-        plan(table, survey)
-    }
-
-    /// Whether a number of the row is the sum of several in its column, and none of its columns of text has more than a label.
-    fn adds_up(&self, above: &Plan, last: &Record) -> Result<bool> {
-        let value = |record: &Record, column: usize| match above.columns[column].reading {
-            Reading::Number { mark, .. } => {
-                number::parse(record.cell(column)?.trim(), mark.unwrap_or(Mark::Point))
-                    .map(|number| number.value())
+        // What is left without the suspects may not settle a format that all the rows do.
+        let confirmed = without(&suspects)
+            .map_or(Ok(Vec::new()), |rest| totals::confirm(self.source.open()?, &rest.columns, &suspects))?;
+        let mut plan = match (confirmed.first(), totals_row) {
+            (None, _) => plan(table, survey)?,
+            (Some(_), Some(_)) => without(&confirmed)?,
+            (Some(&line), None) => {
+                let mistake = problem!("this row adds up other rows, so it would count them twice")
+                    .at(&table.place(line));
+                return Err(mistake.help("remove it, or set `totals_row` to `drop` or `keep`"));
             }
-            _ => None,
         };
-        let (mut sums, mut table) =
-            (vec![(BigDecimal::zero(), 0_u64); above.columns.len()], self.source.open()?);
-        for _ in 0..above.rows.unwrap_or(0) {
-            let Some(record) = table.next_record()? else { break };
-            for (column, (sum, terms)) in sums.iter_mut().enumerate() {
-                if let Some(value) = value(record, column).filter(|value| !value.is_zero()) {
-                    (*sum, *terms) = (&*sum + value, *terms + 1);
-                }
-            }
-        }
-        // A total is often worked out before its terms are rounded.
-        let matches = |(column, (sum, terms)): (usize, &(BigDecimal, u64))| {
-            let total = value(last, column)?;
-            let places = total.fractional_digit_count();
-            let slack =
-                if places > 0 { BigDecimal::new((*terms / 2).into(), places) } else { BigDecimal::zero() };
-            Some(*terms > 1 && !total.is_zero() && (total - sum).abs() <= slack)
-        };
-        let matches = sums.iter().enumerate().filter_map(matches).collect_vec();
-        let has_words = above.columns.iter().any(|column| !matches!(column.reading, Reading::Number { .. }));
-        Ok(matches.contains(&true)
-            && (last.filled().any(|(_, cell)| is_label(cell)) || has_words && !matches.contains(&false)))
+        let doubtful = survey
+            .labelled
+            .iter()
+            .find(|line| confirmed.binary_search(line).is_err())
+            .map(|&line| table.place(line));
+        plan.warnings.extend(doubtful.map(|place| {
+            format!("{place}: this row is labelled like a total, and is loaded as data; `totals_row: keep` confirms that")
+        }));
+        Ok(plan)
     }
 
     fn as_dbt_does(&self) -> Result<Plan> {
@@ -144,14 +123,25 @@ impl Loader {
         }
         let types = DbtType::infer(&mut table)?;
         let columns = table.header.iter().zip(types).map(|(name, kind)| match self.column_types.get(name) {
-            Some(own) => {
-                Column { name: name.clone(), data_type: own.clone(), reading: Reading::Dbt(DbtType::Text) }
-            }
-            None => {
-                Column { name: name.clone(), data_type: kind.sql().to_owned(), reading: Reading::Dbt(kind) }
-            }
+            Some(own) => Column {
+                name: name.clone(),
+                is_percentage: false,
+                data_type: own.clone(),
+                reading: Reading::Dbt(DbtType::Text),
+            },
+            None => Column {
+                name: name.clone(),
+                is_percentage: false,
+                data_type: kind.sql().to_owned(),
+                reading: Reading::Dbt(kind),
+            },
         });
-        Ok(Plan { columns: columns.collect(), rows: Some(u64::MAX), warnings: table.warnings.clone() })
+        Ok(Plan {
+            columns: columns.collect(),
+            rows: Some(u64::MAX),
+            totals: Vec::new(),
+            warnings: table.warnings.clone(),
+        })
     }
 
     /// Each row's values as PostgreSQL reads them, by a plan from all the rows.
@@ -160,9 +150,8 @@ impl Loader {
         plan: &Plan,
         mut take: impl FnMut(&[Option<Cow<str>>]) -> Result<()>,
     ) -> Result<()> {
-        let mut table = self.source.open()?;
-        for _ in 0..plan.rows.unwrap_or(u64::MAX) {
-            let Some(record) = table.next_record()? else { break };
+        let mut table = self.open(&plan.totals)?;
+        while let Some(record) = table.next_record()? {
             let taken = values(record, &plan.columns).collect::<Result<Vec<_>>>().and_then(|row| take(&row));
             taken.map_err(|mistake| table.mistake(mistake))?;
         }
@@ -171,14 +160,11 @@ impl Loader {
 
     /// Sends the rows in COPY's text format.
     pub fn send(&self, plan: &Plan, mut send: impl FnMut(Vec<u8>) -> Result<()>) -> Result<Sent> {
-        let mut table = self.source.open()?;
+        let mut table = self.open(&plan.totals)?;
         let mut survey =
             plan.rows.is_none().then(|| Survey::new(&self.source, &table, &self.column_types)).transpose()?;
-        let (mut batch, mut rows) = (Vec::new(), 0);
-        while rows < plan.rows.unwrap_or(u64::MAX)
-            && let Some(record) = table.next_record()?
-        {
-            rows += 1;
+        let mut batch = Vec::new();
+        while let Some(record) = table.next_record()? {
             survey.iter_mut().for_each(|survey| survey.observe(record));
             let written =
                 write_row(record, &plan.columns, &mut batch).map_err(|mistake| table.mistake(mistake));
@@ -197,7 +183,7 @@ impl Loader {
         }
         let whole =
             survey.map_or_else(|| Ok(plan.clone()), |mut survey| self.finish(&mut table, &mut survey))?;
-        if whole.columns != plan.columns || plan.rows.is_none() && whole.rows != Some(rows) {
+        if (&whole.columns, &whole.totals) != (&plan.columns, &plan.totals) {
             return Ok(Sent::Again(whole));
         }
         send(batch).map(|()| Sent::All { warnings: whole.warnings })
@@ -232,21 +218,4 @@ fn write_row(record: &Record, columns: &[Column], out: &mut Vec<u8>) -> Result<(
         out.push(if position + 1 == columns.len() { b'\n' } else { b'\t' });
     }
     Ok(())
-}
-
-fn is_label(cell: &str) -> bool {
-    const WORDS: &str = "total totals totale totaal totalt sum summe summa somme suma gesamt gesamtergebnis ergebnis итого 合計 合计 总计";
-    cell.to_lowercase()
-        .split(|c: char| !c.is_alphabetic())
-        .any(|word| WORDS.split(' ').any(|known| known == word))
-}
-
-/// It has a label such as `Total`, or else empty cells and nothing but numbers.
-fn may_be_totals(row: &Record, width: usize) -> bool {
-    let words = row.filled().filter(|(_, cell)| {
-        [Mark::Point, Mark::Comma].iter().all(|&mark| number::parse(cell.trim(), mark).is_none())
-    });
-    words
-        .at_most_one()
-        .is_ok_and(|word| word.map_or(row.filled().count() < width, |(_, cell)| is_label(cell)))
 }

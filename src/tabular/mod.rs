@@ -4,6 +4,7 @@ mod csv;
 mod date;
 mod dbt;
 mod guess;
+mod header;
 mod load;
 mod number;
 mod options;
@@ -12,6 +13,7 @@ mod reading;
 mod record;
 mod survey;
 mod table;
+mod totals;
 mod write;
 mod xlsx;
 

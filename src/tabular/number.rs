@@ -7,11 +7,11 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::Mark;
 
-const SIGNS: &str = "$€£¥￥¢₹₩₪₺₽₴₫฿₱₦";
+const SIGNS: &str = "$€£¥￥¢₹₩₪₺₽₴₫฿₱₦円元원";
 /// They need a space beside them, since `EUR5` could be a product.
-const CODES: [&str; 24] = [
-    "USD", "EUR", "GBP", "CHF", "JPY", "CNY", "CAD", "AUD", "NZD", "INR", "BRL", "MXN", "ZAR", "SEK", "NOK",
-    "DKK", "PLN", "CZK", "HUF", "kr.", "kr", "zł", "Kč", "Ft",
+const CODES: [&str; 29] = [
+    "TL", "руб.", "Rs.", "Rp", "R", "USD", "EUR", "GBP", "CHF", "JPY", "CNY", "CAD", "AUD", "NZD", "INR",
+    "BRL", "MXN", "ZAR", "SEK", "NOK", "DKK", "PLN", "CZK", "HUF", "kr.", "kr", "zł", "Kč", "Ft",
 ];
 /// A spreadsheet keeps no more, so a longer whole number was never meant as one.
 const MAX_DIGITS: usize = 15;
@@ -39,6 +39,11 @@ pub fn is_plain(cell: &str) -> bool {
     parse(cell, Mark::Point).is_some_and(|number| number.plain == cell)
 }
 
+/// Under either mark.
+pub fn is_number(cell: &str) -> bool {
+    [Mark::Point, Mark::Comma].into_iter().any(|mark| parse(cell.trim(), mark).is_some())
+}
+
 #[inline]
 pub fn parse(cell: &str, mark: Mark) -> Option<Number<'_>> {
     let size = cell.strip_prefix('-').unwrap_or(cell).as_bytes();
@@ -62,6 +67,9 @@ fn parse_dressed(cell: &str, mark: Mark) -> Option<Number<'_>> {
     let (mut rest, mut unit, mut sign) = (cell, "", None);
     // Signs, brackets and a unit come in any order: `-$5`, `$-5`, `($5)`, `$(5)`, `5 €-`.
     loop {
+        if rest.starts_with(|c: char| c.is_ascii_digit()) && rest.ends_with(|c: char| c.is_ascii_digit()) {
+            break;
+        }
         rest = rest.trim();
         // Accounting formats show 0 as a dash.
         if rest == "-" && !unit.is_empty() && sign.is_none() {
@@ -87,7 +95,7 @@ fn parse_dressed(cell: &str, mark: Mark) -> Option<Number<'_>> {
     {
         return None;
     }
-    let narrowed: String = rest.nfkc().collect();
+    let narrowed = if rest.is_ascii() { Cow::from(rest) } else { rest.nfkc().collect() };
     let (mantissa, exponent) =
         narrowed.split_once(['e', 'E']).map_or((&*narrowed, None), |(a, b)| (a, Some(b)));
     let (whole, decimals) = match mantissa.split_once(if mark == Mark::Point { '.' } else { ',' }) {
@@ -106,7 +114,13 @@ fn parse_dressed(cell: &str, mark: Mark) -> Option<Number<'_>> {
         || is_bare && exponent.is_some_and(|text| !text.starts_with(['+', '-']))
         || is_bare && sign == Some('+') && whole.len() > 7 && mantissa.len() == whole.len();
     let point = if decimals.is_empty() { "" } else { "." };
-    let mut plain = format!("{}{whole:0>1}{point}{decimals}", if sign == Some('-') { "-" } else { "" });
+    let mut plain = String::with_capacity(cell.len() + 2);
+    plain.extend([
+        if sign == Some('-') { "-" } else { "" },
+        if whole.is_empty() { "0" } else { &whole },
+        point,
+        decimals,
+    ]);
     let power = power - if unit == "%" { 2 } else { 0 };
     if power != 0 {
         plain = format!("{plain}e{power}").parse::<BigDecimal>().ok()?.to_plain_string();
@@ -121,6 +135,7 @@ fn split_unit(text: &str) -> Option<(&str, &str)> {
     let leading = match text[letters..].chars().next()? {
         '$' if letters <= 2 => Some(letters + 1),
         sign if letters == 0 && SIGNS.contains(sign) => Some(sign.len_utf8()),
+        '0'..='9' if letters == 0 => None,
         _ => CODES
             .iter()
             .find(|code| text.strip_prefix(**code).is_some_and(|rest| rest.starts_with(char::is_whitespace)))
@@ -139,17 +154,18 @@ fn split_unit(text: &str) -> Option<(&str, &str)> {
 }
 
 /// The digits, if any separators part them in threes or, as in India, in twos before the last three.
-fn ungrouped(whole: &str, mark: Mark) -> Option<String> {
-    let Some(separator) = whole.chars().find(|c| !c.is_ascii_digit()) else { return Some(whole.to_owned()) };
+fn ungrouped(whole: &str, mark: Mark) -> Option<Cow<'_, str>> {
+    let Some(separator) = whole.chars().find(|c| !c.is_ascii_digit()) else { return Some(whole.into()) };
     let other_mark = if mark == Mark::Point { ',' } else { '.' };
-    let groups: Vec<_> = whole.split(separator).collect();
-    let [first, middle @ .., last] = &groups[..] else { return None };
-    let are = |size| (1..=size).contains(&first.len()) && middle.iter().all(|group| group.len() == size);
+    let mut groups = whole.split(separator);
+    let (first, last) = (groups.next()?, groups.next_back()?);
+    let are = |size| (1..=size).contains(&first.len()) && groups.clone().all(|group| group.len() == size);
     let is_sound = (separator == other_mark || " '’".contains(separator))
         && (are(3) || are(2) && separator == ',')
         && last.len() == 3
-        && !first.starts_with('0');
-    Some(groups.concat()).filter(|digits| is_sound && digits.bytes().all(|byte| byte.is_ascii_digit()))
+        && !first.starts_with('0')
+        && whole.chars().all(|c| c.is_ascii_digit() || c == separator);
+    is_sound.then(|| whole.split(separator).collect::<String>().into())
 }
 
 #[cfg(test)]

@@ -30,7 +30,7 @@ pub struct Options {
     #[arg(long, value_name = "N")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skip_rows: Option<u64>,
-    /// What to do with a last row that adds up the others
+    /// What to do with a row that adds up others
     #[arg(long, value_enum)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub totals_row: Option<TotalsRow>,

@@ -34,6 +34,9 @@ pub fn is_missing(cell: &str) -> bool {
             "" | "-"
                 | "–"
                 | "—"
+                | "--"
+                | "NaN"
+                | "nan"
                 | "NA"
                 | "N/A"
                 | "n/a"
@@ -96,9 +99,8 @@ impl Reading {
             problem!("`{cell:.80}` is not {what}")
                 .help("correct it, or set the column's type under `column_types`")
         };
-        let is_endless = || {
-            ["nan", "inf", "infinity"].contains(&bare.trim_start_matches(['+', '-']).to_lowercase().as_str())
-        };
+        let is_endless =
+            || ["inf", "infinity"].contains(&bare.trim_start_matches(['+', '-']).to_lowercase().as_str());
         Ok(Some(match self {
             _ if is_missing(bare) => return Ok(None),
             Self::Flag => {

@@ -37,6 +37,11 @@ impl Record {
         self.cells.push((self.text.len(), cell.is_none()));
     }
 
+    /// All of its cells, with nothing between them.
+    pub(super) fn text(&self) -> &str {
+        &self.text
+    }
+
     pub fn len(&self) -> usize {
         self.cells.len()
     }

@@ -4,8 +4,13 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::guess::{Guess, MARKS, Witness};
-use super::{DateFormat, DateFormats, Mark, Reading, Record, Source, Table, column_name};
+use super::{DateFormat, DateFormats, Mark, Reading, Record, Source, Table, column_name, totals};
 use crate::diagnostic::{Diagnostic, Result, problem};
+
+const MAX_TOTALS: usize = 100_000;
+/// The last word of a name whose column is text, unless it holds only digits.
+const CODES: &str =
+    "code postcode zip phone tel telephone mobile fax ip icd ean upc isbn iban sku version account";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Column {
@@ -13,6 +18,7 @@ pub struct Column {
     /// As in DDL.
     pub data_type: String,
     pub reading: Reading,
+    pub is_percentage: bool,
 }
 
 pub struct Survey<'a> {
@@ -23,6 +29,8 @@ pub struct Survey<'a> {
     is_open: Vec<bool>,
     guesses: Vec<Guess>,
     pub rows: u64,
+    /// The lines of the rows that say they are totals.
+    pub labelled: Vec<u64>,
 }
 
 impl<'a> Survey<'a> {
@@ -70,12 +78,16 @@ impl<'a> Survey<'a> {
             declared,
             is_open,
             rows: 0,
+            labelled: Vec::new(),
         })
     }
 
     #[inline]
     pub fn observe(&mut self, record: &Record) {
         self.rows += 1;
+        if self.labelled.len() < MAX_TOTALS && totals::has_label(record) {
+            self.labelled.push(record.line);
+        }
         for (column, guess) in self.guesses.iter_mut().enumerate().filter(|(column, _)| self.is_open[*column])
         {
             if let Some(cell) = record.cell(column) {
@@ -95,7 +107,12 @@ impl<'a> Survey<'a> {
                 Some(data_type) => (data_type.as_str(), judge.complete(Reading::of_type(data_type))?),
                 None => judge.infer(&mut warnings)?,
             };
-            Ok(Column { name: judge.name.to_owned(), data_type: data_type.to_owned(), reading })
+            Ok(Column {
+                name: judge.name.to_owned(),
+                data_type: data_type.to_owned(),
+                reading,
+                is_percentage: judge.guess.numbers.unit.as_deref() == Some("%"),
+            })
         };
         (0..self.guesses.len()).map(column).collect::<Result<_>>().map(|columns| (columns, warnings))
     }
@@ -127,9 +144,13 @@ impl Judge<'_> {
         if !is_not_boolean {
             return Ok(("boolean", Reading::Flag));
         }
+        let is_named_code =
+            CODES.split(' ').any(|word| self.name.rsplit('_').next() == Some(word)) && numbers.unit.is_none();
         let correct = self.or_text("correct it, or set `skip_rows` if it is above the header");
         match (&numbers.misfit, &dates.misfit) {
-            _ if numbers.has_codes => text,
+            _ if numbers.has_codes || is_named_code && (numbers.has_dressed || numbers.misfit.is_some()) => {
+                text
+            }
             (None, _) => {
                 let mark = self.mark()?;
                 if numbers.has_bare
@@ -161,8 +182,10 @@ impl Judge<'_> {
             }
             (Some(misfit), _) if 2 * numbers.count > *values => {
                 let mistake = self.at(misfit, "is not a number, as most of its values are");
-                // Whole numbers with a few letters among them are often codes.
-                if numbers.has_decimals.contains(&true) || numbers.unit.is_some() || misfit.1.starts_with('#')
+                // Whole numbers with a few letters among them are often codes, and many words are no slip.
+                let is_slip = values - numbers.count <= (values / 20).max(1);
+                if is_slip && (numbers.has_decimals.contains(&true) || numbers.unit.is_some())
+                    || misfit.1.starts_with('#')
                 {
                     return Err(mistake.help(correct));
                 }
@@ -218,18 +241,24 @@ impl Judge<'_> {
             .filter(|other| other.misfit.is_none() && !other.has_codes);
         let proved = MARKS.map(|mark| others.clone().any(|other| other.mark() == Some(mark)));
         let has_point = open.1.contains('.');
+        // Among thousands, some values would be in the hundreds.
+        let has_decimals = has_point && !numbers.has_hundreds;
         match (proved, self.table.delimiter) {
-            ([true, false], _) => Ok(Some(Mark::Point)),
             ([false, true], delimiter) if delimiter != Some(b',') || !has_point => Ok(Some(Mark::Comma)),
-            // Where the comma is the decimal mark, spreadsheets do not put it between cells.
-            ([false, false], Some(b',')) => Ok(Some(Mark::Point)),
+            // Semicolons go with decimal commas, and a column such as `1.1` may only number the rows.
+            ([true, false], Some(b';')) if has_decimals => Ok(Some(Mark::Point)),
+            (_, Some(b';')) => Err(self.undecided(open)),
+            ([true, false], _) => Ok(Some(Mark::Point)),
+            // Where the comma is the decimal mark, Excel does not put it between cells.
+            ([false, false], Some(b',')) if !has_point => Ok(Some(Mark::Point)),
             ([false, false], None) if has_point => Ok(Some(Mark::Point)),
-            // Among thousands, some would be smaller.
-            ([false, false], Some(b'\t' | b'|')) if has_point && !numbers.has_bare => Ok(Some(Mark::Point)),
-            _ => Err(self
-                .at(open, "could have decimals or thousands")
-                .help("set `decimal_mark` to `point` or `comma`")),
+            ([false, false], _) if has_decimals => Ok(Some(Mark::Point)),
+            _ => Err(self.undecided(open)),
         }
+    }
+
+    fn undecided(&self, number: &Witness) -> Diagnostic {
+        self.at(number, "could have decimals or thousands").help("set `decimal_mark` to `point` or `comma`")
     }
 
     fn date_format(&self) -> Result<Option<DateFormat>> {

@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 
 use super::csv::{Csv, DELIMITERS};
-use super::{Mark, Options, Record, Records, date, number, parquet, xlsx};
+use super::{Options, Record, Records, header, parquet, xlsx};
 use crate::diagnostic::wording::count;
 use crate::diagnostic::{Diagnostic, Place, Result, problem};
 
@@ -60,6 +60,8 @@ pub struct Table {
     pub delimiter: Option<u8>,
     /// What was assumed, and could be wrong.
     pub warnings: Vec<String>,
+    /// The lines of rows to pass over, in order.
+    pub skipped: Vec<u64>,
     read_ahead: VecDeque<Record>,
     record: Record,
     /// Records are read into this one, so that the last stays at hand.
@@ -97,7 +99,7 @@ impl Source {
                 Box::new(csv)
             }
         };
-        let (header, titles, read_ahead, record, spare) = Default::default();
+        let (header, titles, skipped, read_ahead, record, spare) = Default::default();
         let mut table = Table {
             name: name.clone(),
             records,
@@ -105,6 +107,7 @@ impl Source {
             titles,
             delimiter,
             warnings,
+            skipped,
             read_ahead,
             record,
             spare,
@@ -117,7 +120,9 @@ impl Source {
                     .filter(|row| table.types().is_some() || row.line > options.skip_rows.unwrap_or(0)),
             );
         }
-        table.read_ahead = first.split_off(find_header(&first)).into();
+        let found = if is_given { Ok(0) } else { header::find(&first) };
+        let found = found.map_err(|(row, mistake)| mistake.at(&table.place(first[row].line)))?;
+        table.read_ahead = first.split_off(found).into();
         table.record = table
             .read_ahead
             .pop_front()
@@ -130,37 +135,6 @@ impl Source {
         }
         table.name_columns(self).map_err(|mistake| table.mistake(mistake))?;
         Ok(table)
-    }
-}
-
-/// The first of the fullest rows before the data begin, if what stands above it can only be titles.
-fn find_header(rows: &[Record]) -> usize {
-    let filled = rows.iter().map(|row| row.filled().count()).collect_vec();
-    let most = filled.iter().copied().max().unwrap_or(0);
-    let is_value = |cell: &str| {
-        date::parse(cell).is_some()
-            || [Mark::Point, Mark::Comma].iter().any(|&mark| number::parse(cell, mark).is_some())
-    };
-    // A line such as `Exported, 2024-06-15` is too short to be data.
-    let data = (0..rows.len())
-        .find(|&row| 3 * filled[row] > 2 * most && rows[row].filled().any(|(_, cell)| is_value(cell)));
-    let before = &filled[..data.unwrap_or(rows.len())];
-    let follows_gap = |row: usize| row > 0 && rows[row].line > rows[row - 1].line + 1;
-    match (before.iter().position_min_by_key(|&cells| std::cmp::Reverse(cells)), data) {
-        // A header of years looks like data.
-        (Some(fullest), Some(data)) if filled[fullest] == 1 && most > 1 && follows_gap(data) => data,
-        (Some(fullest), Some(_)) => fullest,
-        (Some(fullest), None) => {
-            let is_title = |row: &Record| {
-                let is_remark = row
-                    .filled()
-                    .next()
-                    .is_some_and(|(_, cell)| cell.starts_with('#') || cell.starts_with("sep="));
-                is_remark || row.filled().count() == 1 && row.len() >= most
-            };
-            if follows_gap(fullest) || rows[..fullest].iter().all(is_title) { fullest } else { 0 }
-        }
-        (None, _) => 0,
     }
 }
 
@@ -233,8 +207,13 @@ impl Table {
     }
 
     pub fn next_record(&mut self) -> Result<Option<&Record>> {
-        if !self.advance()? {
-            return Ok(None);
+        loop {
+            if !self.advance()? {
+                return Ok(None);
+            }
+            if self.skipped.binary_search(&self.record.line).is_err() {
+                break;
+            }
         }
         let (found, wanted) = (self.record.len(), self.header.len());
         let mistake = || problem!("this row has {}, but the header has {wanted}", count(found, "cell"));

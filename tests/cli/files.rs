@@ -68,6 +68,15 @@ fn what_is_ambiguous_names_its_setting_and_the_setting_decides() {
             "column_types: {x: text}",
             "A|1.5 B|2.5 C|#DIV/0!",
         ),
+        (
+            "a,x\nN,5\nN,6\nN Total,11\nS,7\nS Total,7\nGrand Total,18\n",
+            "totals_row",
+            "totals_row: drop",
+            "N|5 N|6 S|7",
+        ),
+        ("a;pos;x\nA;1.1;1,234\n", "decimal_mark", "decimal_mark: point", "A|1.1|1234"),
+        ("Report,Sales\nCurrency,EUR\n\na,x\nN,5\nS,6\n", "skip_rows", "skip_rows: 3", "N|5 S|6"),
+        ("1,2024-01-05,5.5\n2,2024-01-06,1.5\n", "skip_rows", "skip_rows: 0", "2|2024-01-06|1.5"),
         ("a,x\nA,$1\nB,€2\n", "column_types", "column_types: {X: text}", "A|$1 B|€2"),
         ("Last, First;x\nNg, L;1\nLi, K;2\n", "delimiter", "delimiter: ';'", "Ng, L|1 Li, K|2"),
     ];
@@ -168,4 +177,22 @@ fn a_cube_may_name_a_seeds_columns_as_its_header_does() {
     );
     project.ok("run");
     assert_eq!(project.value("select trim_scale(metric_value) from stage1 where dim_value = 'N'"), "4");
+}
+
+#[test]
+fn a_header_may_lack_a_name_or_be_years_and_codes_stay_as_typed() {
+    let project = Project::new().started();
+    let cases = [
+        (",city\nann,Rome\nbob,Oslo\n", "ann|Rome bob|Oslo"),
+        ("\"\",\"name\",\"score\"\n\"a\",\"Ann\",NA\n\"b\",\"Bob\",5\n", "a|Ann|NULL b|Bob|5"),
+        ("Population\nCountry,2021,2022\nDE,83,84\n", "DE|83|84"),
+        ("id,parent,name\n1,,a\n2,1,b\n3,,\n", "1|NULL|a 2|1|b 3|NULL|NULL"),
+        (
+            "icd_code,phone,x\n250.1,+49,1.5\n250.10,612 345 678,NaN\n",
+            "250.1|+49|1.5 250.10|612 345 678|NULL",
+        ),
+    ];
+    for (file, rows) in cases {
+        assert_eq!(load(&project, file).join(" "), rows);
+    }
 }

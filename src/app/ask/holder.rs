@@ -96,7 +96,7 @@ impl Held {
         let project = self.desk.as_ref().ok().map(|desk| &desk.project);
         let Settings { root, paths, .. } = &**project.map_or(&self.first, |project| &project.settings);
         let folders = [&paths.models, &paths.seeds, &paths.tests, &paths.macros].into_iter().flatten();
-        let folders = folders.map(String::as_str).chain(["templates", "reports"]);
+        let folders = folders.map(String::as_str).chain(["templates", "reports", "enrichers"]);
         let mut names: BTreeSet<_> =
             folders.flat_map(|folder| files_under(root, folder, &ENDINGS)).flatten().collect();
         names

@@ -21,9 +21,15 @@ const DATES: &str = "date day time timestamp datetime month week period datum fe
 const OTHER_DATES: &str =
     "ship shipped shipping due delivery delivered birth born updated modified end expiry expires";
 const IDS: &str = "id ids key sk no nr nbr num number code zip zipcode postal postcode plz sku ean upc isbn phone ref account index idx row flight";
-const TIMES: &str = "year yr quarter month week weekday day dow hour minute time";
+/// Things that whole numbers name, where they are not counted.
+const THINGS: &str = "store shop branch dept department region site customer user product item category channel status type \
+                      filiale kunde artikel magasin tienda";
+const ID_ENDINGS: [&str; 6] = ["id", "nr", "nummer", "code", "key", "codigo"];
+const RATE_ENDINGS: [&str; 8] = ["preis", "satz", "stand", "quote", "kurs", "anteil", "prozent", "price"];
+const TIMES: &str = "year yr quarter month week weekday day dow hour minute time jahr quartal monat kw woche tag stunde \
+                     année mois semaine jour año mes semana día";
 const RATES: &str = "rate ratio pct percent percentage share avg average mean median min max per score rating rank age lat lon lng \
-                     latitude longitude temp temperature speed balance ytd cumulative cpc cpm ctr roas acos aov asp preis prix precio";
+                     latitude longitude temp temperature speed balance ytd cumulative cpc cpm ctr roas acos aov asp prix precio taux tasa solde saldo";
 const AMOUNTS: &str = "total ext extended line amount sum";
 
 /// Positions among the fields.
@@ -189,20 +195,20 @@ pub fn is_identifier(field: &Field) -> bool {
     let (words, numbers) = (words(field), numbers(field));
     // `Number of orders` is a count, and `Order number` is not.
     let last = words.last().map_or("", String::as_str);
+    let is_whole = field.holds == Holds::Numbers && numbers.iter().all(|number| number.fract() == 0.0);
     let is_named = is_among(IDS, last)
         || words[0] == "id"
-        || ["id", "nummer", "code", "key"]
+        || ID_ENDINGS
             .iter()
-            .any(|end| last.len() > 6 && last.ends_with(end) && !last.ends_with("paid"));
-    let is_whole = field.holds == Holds::Numbers && numbers.iter().all(|number| number.fract() == 0.0);
-    let counts_up = numbers.len() >= 5 && numbers.iter().tuple_windows().all(|(a, b)| a < b) && {
-        let steps = numbers.iter().tuple_windows().map(|(a, b)| b - a);
-        numbers.len() > 100 || steps.into_iter().all(|step| step == 1.0)
-    };
-    // Amounts differ in size, and numbers that are handed out do not.
+            .any(|end| last.len() > end.len() + 3 && last.ends_with(end) && !last.ends_with("paid"))
+        || is_whole && words.len() == 1 && is_among(THINGS, last);
+    let steps = || numbers.iter().tuple_windows().map(|(a, b)| b - a);
+    let counts_up =
+        numbers.len() >= 5 && steps().all(|step| step == 1.0 || step > 0.0 && numbers.len() > 100);
+    // Amounts differ in size, and long numbers that are handed out do not.
     let is_serial = numbers.len() >= 20
-        && numbers.iter().all(|&number| number >= 10_000.0)
-        && numbers.iter().map(|number| number.log10() as u32).all_equal();
+        && numbers.iter().map(|number| number.log10() as u32).all_equal()
+        && numbers[0] >= 1e6;
     is_named
         || is_whole
             && (counts_up || is_serial)
@@ -211,14 +217,30 @@ pub fn is_identifier(field: &Field) -> bool {
 }
 
 fn is_time(field: &Field) -> bool {
-    words(field).last().is_some_and(|last| is_among(TIMES, last)) && !says(field, AMOUNTS)
+    let numbers = numbers(field);
+    let all = |holds: fn(f64) -> bool| numbers.iter().all(|&number| number.fract() == 0.0 && holds(number));
+    let is_year = !numbers.is_empty() && all(|year| (1990.0..=2050.0).contains(&year));
+    let is_in_range = match words(field).last().map_or("", String::as_str) {
+        "time" => all(|clock| (0.0..=2400.0).contains(&clock) && clock % 100.0 < 60.0),
+        last => is_among(TIMES, last) && !says(field, "per"),
+    };
+    (is_year || is_in_range) && !says(field, AMOUNTS)
 }
 
 fn is_rate(field: &Field) -> bool {
     let numbers = numbers(field);
     let is_fraction = numbers.iter().all(|number| number.abs() <= 1.0)
         && numbers.iter().any(|number| number.fract() != 0.0);
-    let is_price =
-        (says(field, "price") || says(field, "unit") && says(field, "cost")) && !says(field, AMOUNTS);
-    is_fraction || is_price || says(field, RATES)
+    let is_price = says(field, "unit") && says(field, "cost") && !says(field, AMOUNTS);
+    let is_in_fives = says(field, "discount tax vat margin rabatt mwst")
+        && numbers.iter().all(|number| (0.0..=100.0).contains(number) && number % 5.0 == 0.0);
+    let has_ending = words(field)
+        .iter()
+        .any(|word| RATE_ENDINGS.iter().any(|end| word.ends_with(end) && !word.starts_with("gesamt")));
+    field.is_percentage
+        || is_fraction
+        || is_price
+        || is_in_fives
+        || has_ending && !says(field, AMOUNTS)
+        || says(field, RATES)
 }

@@ -32,6 +32,7 @@ pub struct Field {
     pub column: String,
     pub data_type: String,
     pub holds: Holds,
+    pub is_percentage: bool,
     pub sample: Vec<Option<String>>,
 }
 
@@ -58,6 +59,7 @@ impl Field {
             column: column.to_owned(),
             data_type: data_type.to_owned(),
             holds,
+            is_percentage: false,
             sample: Vec::new(),
         }
     }
@@ -214,7 +216,8 @@ impl Survey {
 fn sample(loader: &Loader) -> Result<(Plan, Vec<Field>)> {
     let (plan, titles) = (loader.plan()?, loader.source.open()?.titles);
     let field = |(title, column): (&String, &crate::tabular::Column)| {
-        Field::new(if title.is_empty() { &column.name } else { title }, &column.name, &column.data_type)
+        let title = if title.is_empty() { &column.name } else { title };
+        Field { is_percentage: column.is_percentage, ..Field::new(title, &column.name, &column.data_type) }
     };
     let mut fields = titles.iter().zip(&plan.columns).map(field).collect_vec();
     let (share, mut seen) = (SAMPLE_ROWS as f64 / plan.rows.unwrap_or(0) as f64, 0_u32);

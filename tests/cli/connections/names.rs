@@ -19,17 +19,32 @@ fn odd_names_of_full_length_work() {
     let [day, region, sales, table, view, cube] =
         ["Day", "Region", "Sales", "Table", "View", "Cube"].map(|start| odd(start, 63));
     let schema = odd("Schema", 57);
-    let project = Project::blank();
-    let header = [&day, &region, &sales].map(|name| quoted(name)).join(",");
-    project.write("../facts.csv", FACTS.replace("day,region,sales", &header));
-    let columns = ["--date", &day, "--dimensions", &region, "--measures", &sales];
-    Outcome::of(project.command("init . --from ../facts.csv").args(columns)).exits(0);
-    let reference = |name: &str| format!("{{{{ ref({}) }}}}", serde_json::json!(name));
+    let project = Project::init(FACTS, "region", "sales");
+    let [day_column, region_column, sales_column] = [&day, &region, &sales].map(|name| quoted(name));
+    let renamed = format!(
+        "select day as {day_column}, region as {region_column}, sales as {sales_column} from {{{{ ref('facts') }}}}"
+    );
+    let text = |name: &str| serde_json::json!(name).to_string();
+    project
+        .model("renamed", "materialized='table'", &renamed)
+        .edit("dim_cube_config.csv", "region,region", &format!("{region_column},{region_column}"))
+        .edit(
+            "models/stage1.sql",
+            "ref('facts'), date=\"day\"",
+            &format!("ref('renamed'), date={}", text(&day)),
+        )
+        .edit(
+            "models/metrics.yml",
+            "\"facts\", column: \"sales\"",
+            &format!("renamed, column: {}", text(&sales)),
+        )
+        .edit("reports/overview.yml", "[\"region\"]", &format!("[{}]", text(&region)));
+    let reference = |name: &str| format!("{{{{ ref({}) }}}}", text(name));
     project
         .write(&format!("models/{cube}.sql"), project.read("models/metrics_daily.sql"))
         .write(
             &format!("models/{table}.sql"),
-            format!("{{{{ config(materialized='table') }}}} select * from {}", reference("facts")),
+            format!("{{{{ config(materialized='table') }}}} select * from {}", reference("renamed")),
         )
         .write(
             &format!("models/{view}.sql"),
@@ -58,7 +73,6 @@ fn names_that_would_be_cut_short_are_refused() {
         ("dim_cube_config.csv", "region,region", format!("region,{long}")),
         ("models/stage1.sql", "\"day\"", format!("\"{long}\"")),
         ("models/metrics.yml", "column: \"sales\"", format!("column: {long}")),
-        ("seeds/facts.csv", "region", long.clone()),
     ] {
         project.edit(file, from, &to).cube("run").exits(2).says("64 bytes");
         project.edit(file, &to, from);

@@ -204,3 +204,14 @@ fn limited_token_learns_nothing_from_balances_or_lookups() {
         assert!(body.contains("facts of every `item`") && !body.contains("results"), "{body}");
     }
 }
+
+#[test]
+fn server_follows_an_edited_enricher() {
+    let project = super::shop::of("('2024-01-01', 'A', 10)");
+    project.enriched("fee", "metrics=['x']", "x * 2", "").ok("run");
+    let (token, site) = (project.ok("token add all").stdout, Listening::site(&project));
+    let fee = || post(&site, &token, json!({"metrics": ["fee"]})).totals();
+    assert_eq!(fee(), ["20"]);
+    project.edit("enrichers/fee.sql", "x * 2", "x * 3");
+    crate::harness::eventually(|| fee() == ["30"]);
+}

@@ -171,7 +171,7 @@ fn range_that_begins_inside_a_coarse_fact_leaves_it_undefined() {
 fn long_stack_of_suffixes_is_refused() {
     let project = shop::usual();
     project
-        .cube(&format!("query --metrics x{}", "_yoy_mom_qoq".repeat(7)))
+        .cube(&format!("query --metrics x{}", "_yoy_mom_qoq".repeat(2)))
         .exits(2)
         .says("more than 4 suffixes");
 }
