@@ -49,8 +49,11 @@ pub fn find(rows: &[Record]) -> Result<usize, (usize, Diagnostic)> {
         row.filled().next().is_some_and(|(_, cell)| cell.starts_with('#') || cell.starts_with("sep="))
     };
     let header = match data {
-        _ if fullest == 0 || follows_gap(fullest) || rows[..fullest].iter().all(is_remark) => fullest,
         Some(_) => fullest,
+        None if rows[..fullest].iter().all(is_remark) => fullest,
+        // With only words to go by, a short row may as well be a header that lacks a name.
+        None if follows_gap(fullest) && (0..fullest).any(|row| filled(row) > 1) => return doubt(0, fullest),
+        None if follows_gap(fullest) => fullest,
         None if most > 2 && (0..fullest).all(|row| filled(row) == 1 && rows[row].len() >= most) => fullest,
         None if rows[0].len() >= most && filled(0) == 1 => return doubt(0, fullest),
         None => 0,

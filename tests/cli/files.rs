@@ -77,6 +77,7 @@ fn what_is_ambiguous_names_its_setting_and_the_setting_decides() {
         ("a;pos;x\nA;1.1;1,234\n", "decimal_mark", "decimal_mark: point", "A|1.1|1234"),
         ("Report,Sales\nCurrency,EUR\n\na,x\nN,5\nS,6\n", "skip_rows", "skip_rows: 3", "N|5 S|6"),
         ("1,2024-01-05,5.5\n2,2024-01-06,1.5\n", "skip_rows", "skip_rows: 0", "2|2024-01-06|1.5"),
+        ("code,name,\nA,Alpha,\n\nB,Beta,old\nC,Gamma,\n", "skip_rows", "skip_rows: 3", "C|Gamma|NULL"),
         ("a,x\nA,$1\nB,€2\n", "column_types", "column_types: {X: text}", "A|$1 B|€2"),
         ("Last, First;x\nNg, L;1\nLi, K;2\n", "delimiter", "delimiter: ';'", "Ng, L|1 Li, K|2"),
     ];
