@@ -114,8 +114,18 @@ impl Cube {
             ..Self::empty(list.expect("there were no mistakes"), rules, place)
         };
         let dates = call.date.iter().map(|date| (named, (date.clone(), place.find(date)))).collect();
-        let mut finder =
-            Finder { nodes, registry, enrichers, settings, named: Some(named), dates, open: Vec::new() };
+        let list = cube.list.clone();
+        let lists = vec![(&list, Vec::new())];
+        let mut finder = Finder {
+            nodes,
+            registry,
+            enrichers,
+            settings,
+            named: Some(named),
+            dates,
+            lists,
+            open: Vec::new(),
+        };
         for id in resolver.graph.parts(roots) {
             let part = registry.part(id);
             let table = cube.table_of(part, &mut finder).and_then(|table| cube.check_grain(part, table));
@@ -158,6 +168,10 @@ impl Cube {
         let tables = project.cubes().flat_map(|cube| &cube.tables).flat_map(FactTable::origins);
         let dates = tables.map(|table| (table.inputs[0], table.date_column.clone()));
         let dates = dates.filter(|(id, _)| !is_declared(*id)).collect();
+        let origins = |cube: &Self| {
+            cube.tables.iter().flat_map(FactTable::origins).map(|table| table.inputs[0]).collect()
+        };
+        let lists = project.cubes().map(|cube| (&cube.list, origins(cube))).collect();
         let mut finder = Finder {
             nodes: dag.nodes(),
             registry,
@@ -165,6 +179,7 @@ impl Cube {
             settings,
             named: None,
             dates,
+            lists,
             open: Vec::new(),
         };
         for (id, part) in parts {

@@ -13,7 +13,7 @@ use crate::db::{check_name, identifier};
 use crate::diagnostic::wording::quoted;
 use crate::diagnostic::{Place, Result, problem};
 use crate::expr::{self, Graph};
-use crate::metrics::{MemberSql, Operand, Part, Registry, Resolver, Rule};
+use crate::metrics::{CubeList, MemberSql, Operand, Part, Registry, Resolver, Rule};
 use crate::tabular::column_name;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -32,6 +32,8 @@ pub struct Finder<'a> {
     pub named: Option<NodeId>,
     /// Date columns that go before the registry's.
     pub dates: Vec<(NodeId, (String, Place))>,
+    /// The cube lists that name columns, each with the tables that it is for. With none, it is for any.
+    pub lists: Vec<(&'a CubeList, Vec<NodeId>)>,
     /// The enrichers being followed, outermost first.
     pub open: Vec<String>,
 }
@@ -130,7 +132,10 @@ impl Finder<'_> {
         dimension: &Wanted,
         wanted: &[Wanted],
     ) -> Result<MemberSql> {
-        let dimension = &Wanted { column: table.column(&dimension.column), ..dimension.clone() };
+        let lists = self.lists.iter().filter(|(_, tables)| tables.is_empty() || tables.contains(&id));
+        let listed = lists.flat_map(|(list, _)| &list.columns).find(|(name, _)| *name == dimension.name);
+        let column = listed.map_or(&dimension.column, |(_, column)| column);
+        let dimension = &Wanted { column: table.column(column), ..dimension.clone() };
         let (node, usual) = (&self.nodes[id.0], MemberSql::of_column(&dimension.column, &dimension.place));
         let Some(entry) = self.registry.dimensions.get(&dimension.name) else {
             table.presumed.push(dimension.clone());

@@ -26,7 +26,7 @@ pub fn cubes(subject: &Subject, found: &[bool], question: &Question, project: &P
             .chain(project.entity(&cube.tables[table]))
             .unique()
             .collect_vec();
-        let list = list(&entity, question.filters.iter().chain(&question.scope), &parts, project);
+        let list = list(&entity, question.filters.iter().chain(&question.scope));
         Cube::of_query(list, cube.calendar.grain, &parts, project)
     };
     by_table.map(of_table).collect()

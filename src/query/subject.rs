@@ -182,7 +182,7 @@ impl Subject {
                 .help(format!("ask for it in a query without `{name}`")));
             }
         }
-        let list = list(&question.dimensions, filters, &parts, project);
+        let list = list(&question.dimensions, filters);
         let (cube, gaps, stored) = match published {
             Some(published) => {
                 let (cube, stored) = published.find(list, grain, &parts)?;
@@ -241,24 +241,14 @@ fn given_to(enricher: &Enricher, question: &Question) -> Result<Question> {
     Ok(given)
 }
 
-/// A name may be one that a cube of these tables gives to a column.
 pub fn list<'a>(
     dimensions: &[String],
     filters: impl Iterator<Item = (&'a String, &'a Vec<Member>)>,
-    parts: &[(PartId, Part)],
-    project: &Project,
 ) -> CubeList {
     let (file, place) = ("the query".to_owned(), Place::named("the query"));
-    let reads_them = |cube: &&Cube| {
-        cube.parts.iter().any(|stored| parts.iter().any(|(_, part)| part.table == stored.part.table))
-    };
-    let column = |name: &String| {
-        let mut named = project.cubes().filter(reads_them).flat_map(|cube| &cube.list.columns);
-        named.find(|(known, _)| known == name).map_or(name, |(_, column)| column).clone()
-    };
     let slot = |name: &String| Dimension {
         name: name.clone(),
-        column: column(name),
+        column: name.clone(),
         is_required: false,
         parent: None,
         max_cardinality: None,
@@ -266,7 +256,7 @@ pub fn list<'a>(
     };
     let filter = |(name, members): (&String, &Vec<Member>)| Filter {
         name: name.clone(),
-        column: column(name),
+        column: name.clone(),
         keep: true,
         members: members.clone(),
         place: place.clone(),

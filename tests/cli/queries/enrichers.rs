@@ -158,3 +158,17 @@ fn template_knows_the_granularity() {
         .map(|name| ask(&project, &format!("fee --granularity {name}")).totals());
     assert_eq!(fees, [["240"], ["360"], ["480"]]);
 }
+
+#[test]
+fn a_cube_lists_name_serves_an_enricher_and_a_query_of_its_metric() {
+    let project = shop::of("('2024-01-01', 'A', 10), ('2024-01-01', 'B', 30)");
+    project.write("dim_cube_config.csv", "dimension_name,dimension_column\narticle,item\n");
+    project.enriched(
+        "fee",
+        "dimensions=['article'], metrics=['x']",
+        "case article when 'A' then x else 1 end",
+        "",
+    );
+    project.first_stage("", "'x', 'fee'").ok("run");
+    assert_eq!(ask_both(&project, "fee --dimensions article").totals(), ["A 10", "B 1"]);
+}
