@@ -37,12 +37,13 @@ impl Run<'_> {
         if published.fingerprint != fingerprint(node, self.project)? {
             return Ok(false);
         }
-        // The rows of a load are all written by one transaction, so an edit of the table shows.
+        // A row that has been edited is younger than the record of its publishing.
         let sql = format!(
-            "select count(*), min(xmin::text::int8) is not distinct from max(xmin::text::int8) from {}",
+            "select count(*), (min(age(xmin)) >= (select age(xmin) from {} where name = $1)) is not false from {}",
+            store.relation("published"),
             node.relation
         );
-        let found = store.database.connection().await?.query_typed_one(&sql, &[]).await;
+        let found = store.database.connection().await?.query_one(&sql, &[&node.name]).await;
         let Some(rows) = found
             .ok()
             .filter(|row| row.get(1))

@@ -149,7 +149,12 @@ fn an_unchanged_seed_stays_unless_its_table_was_edited() {
     assert!(is_unchanged() && table() == first);
     project.ok("run --full-refresh");
     assert!(!is_unchanged() && table() != first);
-    for edit in ["update facts set amount = 0 where is_open", "delete from facts where is_open"] {
+    // A table that a view depends on is refilled, not swapped.
+    project.sql("create view mine as table facts");
+    project.ok("run --full-refresh");
+    project.ok("run");
+    assert!(is_unchanged());
+    for edit in ["update facts set amount = 0", "delete from facts where is_open"] {
         project.sql(edit);
         project.ok("run");
         assert_eq!(project.sql("table facts"), ROWS);
