@@ -121,15 +121,12 @@ impl Catalog {
             let kpi = if is_new { Kpi::read(fields) } else { Err(problem!("it is in the catalog twice")) };
             match kpi {
                 Ok(kpi) => drop(kpis.insert(id.to_owned(), kpi)),
-                Err(mistake) => findings.0.push((Some(id.to_owned()), mistake)),
+                Err(mistake) => findings.add(id, mistake),
             }
         }
         for ((id, kpi), inputs) in kpis.iter().cartesian_product(inputs) {
             if inputs.contains(id) {
-                findings.0.push((
-                    Some(id.clone()),
-                    problem!("an input has the same id").help("rename one of the two"),
-                ));
+                findings.add(id, problem!("an input has the same id").help("rename one of the two"));
             }
             let unknown =
                 kpi.uses.iter().filter(|name| !ids.contains(name.as_str()) && !inputs.contains(*name));
@@ -144,7 +141,7 @@ impl Catalog {
                             .chain(inputs.iter().map(String::as_str).sorted()),
                     );
                 }
-                findings.0.push((Some(id.clone()), mistake));
+                findings.add(id, mistake);
             }
         }
         let order = order(&kpis, &mut findings);
@@ -242,17 +239,14 @@ fn order(kpis: &IndexMap<String, Kpi>, findings: &mut Findings) -> Vec<usize> {
             let (_, path) = astar(&graph, next.into(), |node| node.index() == first, |_| 1, |_| 0)
                 .expect("they reach one another");
             let circle = path.iter().map(|node| id(node.index())).join(" -> ");
-            findings.0.push((
-                Some(id(first).clone()),
-                problem!("formulas go in a circle: {} -> {circle}", id(first)),
-            ));
+            findings.add(id(first), problem!("formulas go in a circle: {} -> {circle}", id(first)));
         }
         levels[first] = 1 + used(first).map(|other| levels[other]).max().unwrap_or(0);
         if levels[first] == MAX_LEVELS + 1 {
-            findings.0.push((
-                Some(id(first).clone()),
+            findings.add(
+                id(first),
                 problem!("it is more than {MAX_LEVELS} levels of formulas away from the inputs"),
-            ));
+            );
         }
         order.push(first);
     }
@@ -274,6 +268,10 @@ fn seed_rows(node: &Node, project: &Project) -> Option<Result<Vec<(Fields, u64)>
 }
 
 impl Findings {
+    fn add(&mut self, id: &str, mistake: Diagnostic) {
+        self.0.push((Some(id.to_owned()), mistake));
+    }
+
     fn check(self, node: &Node, project: &Project) -> Result<()> {
         if self.0.is_empty() {
             return Ok(());

@@ -103,9 +103,7 @@ impl Row {
     fn number(&self, column: &str) -> Result<Option<usize>> {
         self.parse(column, "a whole number", |cell| {
             // Of `1,000` and `1.000`, only the reading as thousands is likely to be meant.
-            let read = [Mark::Point, Mark::Comma]
-                .into_iter()
-                .filter_map(|mark| Some(parse_number(cell, mark)?.value()));
+            let read = Mark::BOTH.into_iter().filter_map(|mark| Some(parse_number(cell, mark)?.value()));
             read.filter(BigDecimal::is_integer).max()?.to_usize()
         })
     }

@@ -30,7 +30,7 @@ pub use config::{Index, SchemaChange, Strategy};
 pub use cube::{CalendarRules, Cube, Shape, StoredAs};
 pub use dag::Dag;
 pub use dbt::Quoting;
-pub use enricher::{Enricher, EnricherStage};
+pub use enricher::{Enricher, EnricherStage, FOLDER as ENRICHERS};
 pub use facts::{Carried, FactTable, Pass, PassShape};
 pub use file_kind::FileKind;
 pub use gate::{Check, Contract, Gate, Severity};

@@ -5,7 +5,6 @@ use super::{Mark, date, number};
 
 /// A column is held to be nearly of a type if most of this many first values are.
 const SAMPLE: u32 = 1000;
-pub const MARKS: [Mark; 2] = [Mark::Point, Mark::Comma];
 
 /// A cell, and its line.
 pub type Witness = (u64, String);
@@ -106,10 +105,10 @@ impl Numbers {
         // Once a mark is ruled out, it matters only for cells that the other cannot read.
         let first = usize::from(self.against[0].is_some());
         let mut read = [None, None];
-        read[first] = number::parse(cell, MARKS[first]);
+        read[first] = number::parse(cell, Mark::BOTH[first]);
         let is_settled = self.against[1 - first].is_some() && read[first].is_some();
         if !is_settled {
-            read[1 - first] = number::parse(cell, MARKS[1 - first]);
+            read[1 - first] = number::parse(cell, Mark::BOTH[1 - first]);
         }
         let Some(any) = read.iter().flatten().next() else {
             note(&mut self.misfit, line, cell);

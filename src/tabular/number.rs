@@ -41,7 +41,7 @@ pub fn is_plain(cell: &str) -> bool {
 
 /// Under either mark.
 pub fn is_number(cell: &str) -> bool {
-    [Mark::Point, Mark::Comma].into_iter().any(|mark| parse(cell.trim(), mark).is_some())
+    Mark::BOTH.into_iter().any(|mark| parse(cell.trim(), mark).is_some())
 }
 
 #[inline]
@@ -222,7 +222,7 @@ mod tests {
 
         #[test]
         fn whatever_is_read_is_plain(cell in "[-+−(). ,'eE$€%0-9０-９USDkré]{0,10}|\\PC{0,8}") {
-            for number in [Mark::Point, Mark::Comma].into_iter().filter_map(|mark| parse(&cell, mark)) {
+            for number in Mark::BOTH.into_iter().filter_map(|mark| parse(&cell, mark)) {
                 prop_assert!(is_plain(&number.plain), "{} from {}", number.plain, cell);
             }
         }

@@ -77,6 +77,10 @@ pub enum Mark {
     Comma,
 }
 
+impl Mark {
+    pub const BOTH: [Self; 2] = [Self::Point, Self::Comma];
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "write `DMY`, `MDY` or `excel`, or one of them for each column")]
 pub enum DateFormats {

@@ -122,7 +122,7 @@ impl Reading {
             },
             Self::Moment { format, has_zone } => {
                 let serial = || {
-                    [Mark::Point, Mark::Comma]
+                    Mark::BOTH
                         .into_iter()
                         .find_map(|mark| date::from_serial(number::parse(bare, mark)?.plain.parse().ok()?))
                 };

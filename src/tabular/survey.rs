@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::guess::{Guess, MARKS, Witness};
+use super::guess::{Guess, Witness};
 use super::{DateFormat, DateFormats, Mark, Reading, Record, Source, Table, column_name, totals};
 use crate::diagnostic::{Diagnostic, Result, problem};
 
@@ -239,7 +239,7 @@ impl Judge<'_> {
             .iter()
             .map(|guess| &guess.numbers)
             .filter(|other| other.misfit.is_none() && !other.has_codes);
-        let proved = MARKS.map(|mark| others.clone().any(|other| other.mark() == Some(mark)));
+        let proved = Mark::BOTH.map(|mark| others.clone().any(|other| other.mark() == Some(mark)));
         let has_point = open.1.contains('.');
         // Among thousands, some values would be in the hundreds.
         let has_decimals = has_point && !numbers.has_hundreds;

@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 
 use crate::app::Global;
 use crate::diagnostic::{Context, Result, files_under, problem};
-use crate::project::{Project, Settings};
+use crate::project::{ENRICHERS, Project, Settings};
 use crate::query::{Desk, Members, Refusal};
 use crate::store::Store;
 
@@ -96,7 +96,7 @@ impl Held {
         let project = self.desk.as_ref().ok().map(|desk| &desk.project);
         let Settings { root, paths, .. } = &**project.map_or(&self.first, |project| &project.settings);
         let folders = [&paths.models, &paths.seeds, &paths.tests, &paths.macros].into_iter().flatten();
-        let folders = folders.map(String::as_str).chain(["templates", "reports", "enrichers"]);
+        let folders = folders.map(String::as_str).chain(["templates", "reports", ENRICHERS]);
         let mut names: BTreeSet<_> =
             folders.flat_map(|folder| files_under(root, folder, &ENDINGS)).flatten().collect();
         names
