@@ -10,6 +10,7 @@ use encoding_rs::{Encoding, UTF_8};
 use flate2::read::MultiGzDecoder;
 use unicode_normalization::UnicodeNormalization;
 
+use super::quotes::{self, Quoting};
 use super::{Options, Record, Records};
 use crate::diagnostic::{Context, Diagnostic, Place, Result, decoded, problem};
 
@@ -32,6 +33,10 @@ pub struct Csv {
     /// The current record's text, and where each cell ends and whether it was quoted.
     text: Vec<u8>,
     cells: Vec<(usize, bool)>,
+    /// The current cell as the file has it, if it begins with a quote.
+    written: Vec<u8>,
+    /// So many first lines are no part of the table.
+    skipped_lines: u64,
     /// Of the next byte.
     line: u64,
     is_after_return: bool,
@@ -78,6 +83,8 @@ impl Csv {
                 .then(|| found.name()),
             text: vec![0; 1 << 12],
             cells: Vec::new(),
+            written: Vec::new(),
+            skipped_lines: options.skip_rows.unwrap_or(0),
             line: 1,
             is_after_return: false,
         })
@@ -97,11 +104,27 @@ impl Csv {
         Ok(())
     }
 
+    /// The parser drops a cell's first quotes wherever they close. Gives its true end, and whether they enclose it.
+    fn settle_quotes(&mut self, start: usize, end: usize) -> Result<(usize, bool)> {
+        match quotes::classify(&self.written, self.delimiter) {
+            Quoting::Unclosed if !self.is_verbatim || self.written.contains(&b'\n') => {
+                Err(self.mistake(quotes::unclosed()))
+            }
+            _ if self.is_verbatim || self.line <= self.skipped_lines => Ok((end, true)),
+            Quoting::Enclosed { padding } => Ok((end - padding, true)),
+            Quoting::Literal => {
+                let end = start + self.written.len();
+                self.text.resize(self.text.len().max(end), 0);
+                self.text[start..end].copy_from_slice(&self.written);
+                Ok((end, false))
+            }
+            Quoting::Unclosed | Quoting::Doubtful => Err(self.mistake(quotes::doubtful(&self.written))),
+        }
+    }
+
     fn read_cells(&mut self) -> Result<bool> {
         self.cells.clear();
-        let (mut start, mut end, mut quotes, mut is_begun, mut is_quoted) = (0, 0, 0, false, false);
-        let unclosed =
-            || problem!("a quote in this row is never closed").help("write a quote inside a value as \"\"");
+        let (mut start, mut end, mut is_begun, mut is_quoted) = (0, 0, false, false);
         loop {
             let input =
                 self.input.fill_buf().map_err(|error| problem!("cannot read {}: {error}", self.name))?;
@@ -116,11 +139,13 @@ impl Csv {
                     continue;
                 }
                 (is_begun, is_quoted) = (true, input.first() == Some(&b'"'));
+                self.written.clear();
             }
             let at_end = input.is_empty();
             let (result, read, written) = self.parser.read_field(input, &mut self.text[end..]);
             if is_quoted {
-                quotes += input[..read].iter().filter(|&&byte| byte == b'"').count();
+                let has_separator = !at_end && matches!(result, ReadFieldResult::Field { .. });
+                self.written.extend(&input[..read - usize::from(has_separator)]);
             }
             self.is_after_return = input[..read].last() == Some(&b'\r');
             self.input.consume(read);
@@ -128,20 +153,18 @@ impl Csv {
             match result {
                 ReadFieldResult::InputEmpty => {}
                 ReadFieldResult::OutputFull if end >= MAX_RECORD_BYTES => {
-                    return Err(self.mistake(unclosed()));
+                    return Err(self.mistake(quotes::unclosed()));
                 }
                 ReadFieldResult::OutputFull => self.text.resize(2 * end, 0),
-                ReadFieldResult::Field { .. }
-                    if at_end && quotes % 2 == 1 && self.text[start..end].contains(&b'\n') =>
-                {
-                    return Err(self.mistake(unclosed()));
-                }
                 ReadFieldResult::Field { .. } if self.cells.len() == super::MAX_CELLS => {
                     return Err(self.mistake(problem!("this row has more than {} cells", super::MAX_CELLS)));
                 }
                 ReadFieldResult::Field { record_end } => {
+                    if is_quoted {
+                        (end, is_quoted) = self.settle_quotes(start, end)?;
+                    }
                     self.cells.push((end, is_quoted));
-                    (start, quotes, is_begun) = (end, 0, false);
+                    (start, is_begun) = (end, false);
                     if record_end {
                         return Ok(true);
                     }

@@ -9,6 +9,7 @@ mod load;
 mod number;
 mod options;
 mod parquet;
+mod quotes;
 mod reading;
 mod record;
 mod survey;

@@ -202,3 +202,20 @@ fn a_header_may_lack_a_name_or_be_years_and_codes_stay_as_typed() {
         assert_eq!(load(&project, file).join(" "), rows);
     }
 }
+
+#[test]
+fn quotes_around_part_of_a_value_are_kept_or_refused() {
+    let project = Project::new().started();
+    let file = "item,n,note\n\"Big\" TV,1,\"a \"\"b\"\"\" \n55\" TV,2,\"c\" d\n\"Big\"  ,3,\"e\" f";
+    for file in [file.to_owned(), file.replace(',', "\t"), file.replace('\n', "\r\n")] {
+        assert_eq!(load(&project, file), [r#""Big" TV|1|a "b""#, r#"55" TV|2|"c" d"#, r#"Big|3|"e" f"#]);
+    }
+    for rows in ["\"The \"Big\" TV\",2\n", "\"Big, red\" TV,2\n", "\"Big TV,2\n\"Small\" TV,3\n", "Radio,\"2"]
+    {
+        let refused =
+            project.write("seeds/facts.csv", format!("item,n\nFan,1\n{rows}")).cube("seed").exits(1);
+        refused.says("seeds/facts.csv:3").says("put the whole value in quotes");
+    }
+    configure(&project, "skip_rows: 1");
+    assert_eq!(load(&project, "\"North\" and \"South\"\nitem,n\nFan,1\n"), ["Fan|1"]);
+}
