@@ -1,5 +1,6 @@
 //! What one column can still be, given the cells that have been seen.
 
+use super::codes::Spellings;
 use super::reading::{is_missing, parse_boolean};
 use super::{Mark, date, number};
 
@@ -32,6 +33,7 @@ pub struct Numbers {
     pub other_unit: Option<Witness>,
     pub unit: Option<String>,
     pub has_codes: bool,
+    pub spellings: Spellings,
     /// Some cell is only digits.
     pub has_bare: bool,
     /// Some of those is not five digits long, as a spreadsheet's number of a day is.
@@ -58,7 +60,7 @@ pub struct Dates {
     pub has_zone: bool,
 }
 
-fn note(witness: &mut Option<Witness>, line: u64, cell: &str) {
+pub fn note(witness: &mut Option<Witness>, line: u64, cell: &str) {
     witness.get_or_insert_with(|| (line, format!("{cell:.80}")));
 }
 
@@ -131,6 +133,7 @@ impl Numbers {
             self.has_dressed || !cell.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
         self.has_hundreds |= any.is_whole && any.plain.trim_start_matches('-').len() == 3;
         self.has_codes |= read.iter().flatten().all(|number| number.is_code);
+        self.spellings.observe(cell, line);
         for (mark, number) in read.iter().enumerate() {
             match number {
                 None => note(&mut self.against[mark], line, cell),

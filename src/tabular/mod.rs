@@ -1,5 +1,6 @@
 //! The one reader of users' tables, and the writer of tables for them.
 
+mod codes;
 mod csv;
 mod date;
 mod dbt;

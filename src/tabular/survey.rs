@@ -11,6 +11,8 @@ const MAX_TOTALS: usize = 100_000;
 /// The last word of a name whose column is text, unless it holds only digits.
 const CODES: &str =
     "code postcode zip phone tel telephone mobile fax ip icd ean upc isbn iban sku version account";
+/// The last word of a name whose numbers are amounts, however they are spelt.
+const AMOUNTS: &str = "amount price cost revenue sales profit total quantity qty units change delta";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Column {
@@ -135,6 +137,10 @@ impl Judge<'_> {
         format!("{remedy}; or, if the column is text, set `column_types: {{{}: text}}`", self.name)
     }
 
+    fn is_named(&self, last_words: &str) -> bool {
+        last_words.split(' ').any(|word| self.name.rsplit('_').next() == Some(word))
+    }
+
     fn infer(&self, warnings: &mut Vec<String>) -> Result<(&'static str, Reading)> {
         let Guess { values, is_not_boolean, numbers, dates } = self.guess;
         let text = Ok(("text", Reading::Text));
@@ -144,8 +150,7 @@ impl Judge<'_> {
         if !is_not_boolean {
             return Ok(("boolean", Reading::Flag));
         }
-        let is_named_code =
-            CODES.split(' ').any(|word| self.name.rsplit('_').next() == Some(word)) && numbers.unit.is_none();
+        let is_named_code = self.is_named(CODES) && numbers.unit.is_none();
         let correct = self.or_text("correct it, or set `skip_rows` if it is above the header");
         match (&numbers.misfit, &dates.misfit) {
             _ if numbers.has_codes || is_named_code && (numbers.has_dressed || numbers.misfit.is_some()) => {
@@ -153,10 +158,13 @@ impl Judge<'_> {
             }
             (None, _) => {
                 let mark = self.mark()?;
-                if numbers.has_bare
-                    && !numbers.is_beyond_serial
-                    && ["date", "day"].iter().any(|end| self.name.rsplit('_').next() == Some(end))
-                {
+                if let Some((cell, loss)) = numbers.spellings.loss().filter(|_| !self.is_named(AMOUNTS)) {
+                    let remedy = format!("for amounts, set `column_types: {{{}: numeric}}`", self.name);
+                    return Err(self
+                        .at(cell, &format!("may be a code, and {loss}"))
+                        .help(self.or_text(&remedy)));
+                }
+                if numbers.has_bare && !numbers.is_beyond_serial && self.is_named("date day") {
                     warnings.push(format!("`{0}` is read as numbers; if they are a spreadsheet's days, set `date_format: {{{0}: excel}}`", self.name));
                 }
                 let has_decimals = numbers.has_decimals[usize::from(mark == Some(Mark::Comma))];

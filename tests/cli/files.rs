@@ -204,6 +204,41 @@ fn a_header_may_lack_a_name_or_be_years_and_codes_stay_as_typed() {
 }
 
 #[test]
+fn a_spelling_that_a_number_would_lose_is_asked_about_unless_the_column_has_amounts() {
+    let project = Project::new().started();
+    let file = |name: &str, values: &str| format!("{name},k\n{},k\n", values.replace(' ', ",k\n"));
+    let late = format!("250.1 {}250.10", "401.9 ".repeat(60_000));
+    for (values, line, loss) in [
+        ("+49 +1 +44", 2, "lose its plus"),
+        ("250.10 401.9 250.1", 4, "as `250.10`"),
+        (&late, 60_003, "as `250.1`"),
+    ] {
+        configure(&project, "");
+        let refused = project.write("seeds/facts.csv", file("x", values)).cube("seed").exits(1);
+        refused.says(&format!("seeds/facts.csv:{line}")).says(loss).says("{x: text}").says("{x: numeric}");
+        configure(&project, "column_types: {x: text}");
+        assert_eq!(load(&project, file("x", values)).join(" ").replace("|k", ""), values);
+    }
+    configure(&project, "column_types: {x: numeric}");
+    assert_eq!(load(&project, file("x", "+5 +3")), ["5|k", "3|k"]);
+    configure(&project, "");
+    let amounts = [
+        ("x", "+5 -3", "integer"),
+        ("x", "+5 0", "integer"),
+        ("x", "+5 +1.5", "numeric"),
+        ("x", "250.10 19.90 250.10 7.5 7 7.0", "numeric"),
+        ("x", "19.9 19.90 -1", "numeric"),
+        ("x", "$19.9 $19.90", "numeric"),
+        ("unit_price", "19.9 19.90", "numeric"),
+        ("change", "+5 +3", "integer"),
+    ];
+    for (name, values, data_type) in amounts {
+        load(&project, file(name, values));
+        assert_eq!(types(&project), format!("{name} {data_type}, k text"), "{values}");
+    }
+}
+
+#[test]
 fn quotes_around_part_of_a_value_are_kept_or_refused() {
     let project = Project::new().started();
     let file = "item,n,note\n\"Big\" TV,1,\"a \"\"b\"\"\" \n55\" TV,2,\"c\" d\n\"Big\"  ,3,\"e\" f";
