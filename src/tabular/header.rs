@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::reading::is_missing;
-use super::{Record, date, number};
+use super::{Record, date, number, subheader};
 use crate::diagnostic::{Diagnostic, problem};
 
 /// A row's numbers and dates.
@@ -11,12 +11,16 @@ fn values(row: &Record) -> impl Iterator<Item = &str> {
     row.filled().map(|(_, cell)| cell).filter(|cell| number::is_number(cell) || date::parse(cell).is_some())
 }
 
-/// It has only words or, as over a table of periods, years or dates in order.
-fn is_heading(row: &Record) -> bool {
-    let period = |cell: &str| match cell.parse() {
+/// A year or a date, as its first day.
+pub fn period(cell: &str) -> Option<jiff::civil::Date> {
+    match cell.parse() {
         Ok(year @ 1900..=2100) => Some(jiff::civil::date(year, 1, 1)),
         _ => date::parse(cell)?.dates.into_iter().flatten().next(),
-    };
+    }
+}
+
+/// It has only words or, as over a table of periods, years or dates in order.
+fn is_heading(row: &Record) -> bool {
     match values(row).map(period).collect::<Option<Vec<_>>>().as_deref() {
         Some([]) => true,
         Some(periods @ [_, _, ..]) => {
@@ -58,6 +62,20 @@ pub fn find(rows: &[Record]) -> Result<usize, (usize, Diagnostic)> {
         None if rows[0].len() >= most && filled(0) == 1 => return doubt(0, fullest),
         None => 0,
     };
+    // Either of a header's two lines may be the fuller.
+    let is_subheader = |&row: &usize| subheader::joined(&rows[row - 1], &rows[row..]).is_some();
+    if let Some(lower) = (header.max(1)..rows.len().min(header + 2)).find(is_subheader) {
+        let mistake = problem!(
+            "this could be data, or a second line of the header: {}",
+            rows[lower].filled().map(|(_, cell)| cell).take(3).format(", ")
+        );
+        let remedy = format!(
+            "set `skip_rows` to {} to name the columns by both lines, or to {} if this one is data",
+            rows[lower].line - 1,
+            rows[lower - 1].line - 1
+        );
+        return Err((lower, mistake.help(remedy)));
+    }
     // Details such as `Account, Checking` may be as wide as the table under them.
     let is_second = |&row: &usize| {
         let is_words = filled(row) == most

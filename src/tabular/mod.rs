@@ -13,6 +13,7 @@ mod parquet;
 mod quotes;
 mod reading;
 mod record;
+mod subheader;
 mod survey;
 mod table;
 mod totals;

@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 
 use super::csv::{Csv, DELIMITERS};
-use super::{Options, Record, Records, header, parquet, xlsx};
+use super::{Options, Record, Records, header, parquet, subheader, xlsx};
 use crate::diagnostic::wording::count;
 use crate::diagnostic::{Diagnostic, Place, Result, problem};
 
@@ -112,13 +112,18 @@ impl Source {
             record,
             spare,
         };
-        let is_given = self.is_verbatim || options.skip_rows.is_some() || table.types().is_some();
-        let mut first = Vec::new();
-        while first.len() < if is_given { 1 } else { FIRST_ROWS } && table.advance()? {
-            first.extend(
-                Some(table.record.clone())
-                    .filter(|row| table.types().is_some() || row.line > options.skip_rows.unwrap_or(0)),
-            );
+        let is_exact = self.is_verbatim || table.types().is_some();
+        let is_given = is_exact || options.skip_rows.is_some();
+        let (mut above, mut first) = (None, Vec::new());
+        while first.len() < if is_exact { 1 } else { FIRST_ROWS } && table.advance()? {
+            if table.types().is_some() || table.record.line > options.skip_rows.unwrap_or(0) {
+                first.push(table.record.clone());
+            } else {
+                above = Some(table.record.clone());
+            }
+        }
+        if let Some(titles) = above.and_then(|upper| subheader::joined(&upper, &first)) {
+            first[0] = titles;
         }
         let found = if is_given { Ok(0) } else { header::find(&first) };
         let found = found.map_err(|(row, mistake)| mistake.at(&table.place(first[row].line)))?;

@@ -204,6 +204,52 @@ fn a_header_may_lack_a_name_or_be_years_and_codes_stay_as_typed() {
 }
 
 #[test]
+fn years_under_the_header_are_refused_until_skip_rows_says_what_they_are() {
+    let project = Project::new().started();
+    let cases = [
+        ("region,revenue,revenue\n,2023,2024", "revenue_2023 integer, revenue_2024"),
+        ("region,revenue,\n,2023,2024", "revenue_2023 integer, revenue_2024"),
+        ("region,Actual,Plan\n,2024,2024", "actual_2024 integer, plan_2024"),
+        ("region,Actual,Plan\nYear,2024,2024", "actual_2024 integer, plan_2024"),
+        (",Actual,Plan\nregion,2024,2024", "actual_2024 integer, plan_2024"),
+        ("region,Actual,Plan\nJahr,FY24,FY24", "actual_fy24 integer, plan_fy24"),
+        ("region,Sales,\n,Jan 2024,Feb 2024", "sales_jan_2024 integer, sales_feb_2024"),
+        ("region,Actual,Growth\n,2024,%", "actual_2024 integer, growth_pct"),
+    ];
+    for (header, columns) in cases {
+        let file = format!("{header}\nN,5,2000\nS,7,8\n");
+        configure(&project, "");
+        let refused = project.write("seeds/facts.csv", &file).cube("seed").exits(1);
+        refused.says("seeds/facts.csv:2").says("`skip_rows` to 1");
+        configure(&project, "skip_rows: 1");
+        assert_eq!(load(&project, &file), ["N|5|2000", "S|7|8"]);
+        assert_eq!(types(&project), format!("region text, {columns} integer"));
+    }
+    let near_years = "region,a,b\n,2024,2024\nN,1990,6\n";
+    configure(&project, "");
+    project.write("seeds/facts.csv", near_years).cube("seed").exits(1).says("or to 0");
+    configure(&project, "skip_rows: 0");
+    assert_eq!(load(&project, near_years), ["NULL|2024|2024", "N|1990|6"]);
+}
+
+#[test]
+fn a_first_row_may_lack_its_label_or_hold_years() {
+    let project = Project::new().started();
+    let cases = [
+        ("region,a,b\n,120,2024\nN,5,6\n", "NULL|120|2024 N|5|6"),
+        ("region,a,b\nS,2023,2024\nN,5,6\n", "S|2023|2024 N|5|6"),
+        ("name,born,died\n,1950,2020\nAnn,1931,1999\n", "NULL|1950|2020 Ann|1931|1999"),
+        ("shop,year,x\n,2024,2000\nN,2024,6\n", "NULL|2024|2000 N|2024|6"),
+        ("shop,day,x\n,2024-01-01,2000\nN,2024-01-02,6\n", "NULL|2024-01-01|2000 N|2024-01-02|6"),
+        (",x\nS,2000\nN,6\n", "S|2000 N|6"),
+        ("Population,,\n,2021,2022\nDE,83,84\n", "DE|83|84"),
+    ];
+    for (file, rows) in cases {
+        assert_eq!(load(&project, file).join(" "), rows);
+    }
+}
+
+#[test]
 fn a_spelling_that_a_number_would_lose_is_asked_about_unless_the_column_has_amounts() {
     let project = Project::new().started();
     let file = |name: &str, values: &str| format!("{name},k\n{},k\n", values.replace(' ', ",k\n"));

@@ -108,6 +108,19 @@ fn a_merged_label_is_on_each_of_its_rows_and_a_merged_number_on_one() {
 }
 
 #[test]
+fn a_merged_header_over_years_is_refused_until_skip_rows_joins_them() {
+    let (mut sheet, plain) = (Worksheet::new(), Format::new());
+    sheet.merge_range(0, 0, 1, 0, "Region", &plain).unwrap();
+    sheet.merge_range(0, 1, 0, 2, "Actual", &plain).unwrap();
+    sheet.merge_range(0, 3, 0, 4, "Plan", &plain).unwrap();
+    sheet.write_row_matrix(1, 1, [[2023, 2024, 2023, 2024], [1, 2, 3, 4]]).unwrap().write(2, 0, "N").unwrap();
+    let project = with_seed("sales.xlsx", workbook([sheet]));
+    project.cube("seed").exits(1).says("sales.xlsx:2").says("`skip_rows` to 1");
+    project.write("seeds/schema.yml", "seeds:\n  - name: sales\n    config: {skip_rows: 1}\n").ok("seed");
+    assert_eq!(project.sql("select region, actual_2024, plan_2023 from sales"), ["N|2|3"]);
+}
+
+#[test]
 fn of_several_tables_the_setting_names_one() {
     let mut other = Worksheet::new();
     other.set_name("Returns").unwrap().write_row_matrix(0, 0, [["a", "b"], ["c", "d"]]).unwrap();
