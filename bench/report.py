@@ -21,6 +21,8 @@ class Result:
     footprint: Footprint | None = None
     # A Python peer's own timing, which leaves out starting, importing and opening its input.
     work_seconds: float | None = None
+    # The size of the tables that a run made.
+    written_bytes: int | None = None
 
     @property
     def seconds(self) -> float:
@@ -44,15 +46,16 @@ def describe_machine(database: Database) -> str:
 
 def render(results: Mapping[str, Result]) -> str:
     lines = [
-        f"| way | build (median) | range | runs | ratio to {BASELINE} | without Python's start-up |",
-        "|---|--:|--:|--:|--:|--:|",
+        f"| way | build (median) | range | runs | ratio to {BASELINE} | without Python's start-up | wrote |",
+        "|---|--:|--:|--:|--:|--:|--:|",
     ]
     for name, result in results.items():
         times = [run.seconds for run in result.runs]
         spread = f"{min(times):.2f} to {max(times):.2f} s" if len(times) > 1 else ""
         ratio = f"{result.seconds / results[BASELINE].seconds:.2f}" if BASELINE in results else ""
         work = "" if result.work_seconds is None else f"{result.work_seconds:.2f} s"
-        lines.append(f"| {name} | {result.seconds:.2f} s | {spread} | {len(times)} | {ratio} | {work} |")
+        wrote = "" if result.written_bytes is None else f"{result.written_bytes / 1e6:,.1f} MB"
+        lines.append(f"| {name} | {result.seconds:.2f} s | {spread} | {len(times)} | {ratio} | {work} | {wrote} |")
 
     footprints = [
         f"| {name} | {max(run.peak_bytes for run in result.runs) / 1e6:,.0f} MB"

@@ -14,14 +14,23 @@ from pathlib import Path
 
 from database import Database, scratch_database
 from peers import time_local_peer, time_postgres_long
-from project import REPOSITORY, scratch_project
+from project import FINAL_STAGE, REPOSITORY, scratch_project
 from report import Result, describe_machine, render
 from server import TUNED_SETTINGS, scratch_server
 from timing import run_script
 from workload import FACTS, FACTS_SCRIPT
 
 # postgres-long comes last, so that the gigabytes it writes disturb no other.
-WAYS = ["cube-native", "duckdb-wide", "polars-wide", "cube-sql", "postgres-long"]
+WAYS = [
+    "cube-native",
+    "cube-one-day",
+    "cube-unchanged",
+    "duckdb-wide",
+    "polars-wide",
+    "cube-sql",
+    "cube-heap",
+    "postgres-long",
+]
 LIBRARIES = {"duckdb-wide": "duckdb", "polars-wide": "polars"}
 
 
@@ -30,7 +39,7 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("--stores", type=int, default=10, metavar="N", help="each adds 40,475 facts (default: 10)")
     add("--shape", choices=["hierarchy", "flat"], default="hierarchy", help="flat makes the dimensions independent")
-    add("--repeat", type=int, default=5, metavar="N", help="default: 5; cube-sql and postgres-long always run once")
+    add("--repeat", type=int, default=5, metavar="N", help="default: 5; the three slowest ways always run once")
     add("--only", nargs="+", choices=WAYS, default=WAYS, metavar="NAME", help=f"any of {', '.join(WAYS)}")
     add("--cube", type=Path, default=REPOSITORY / "target/release/cube", metavar="PATH", help="the binary to time")
     server = parser.add_mutually_exclusive_group()
@@ -53,14 +62,44 @@ def parse_options() -> argparse.Namespace:
 def time_cube(database: Database, cube: Path, repeat: int, *options: str) -> Result:
     with scratch_project(cube, database) as project:
         first = project.time_build(*options)
-        footprint = project.footprint()
-        return Result([first, *(project.time_build(*options) for _ in range(repeat - 1))], footprint)
+        footprint, written = project.footprint(), sum(project.table_sizes().values())
+        runs = [first, *(project.time_build(*options) for _ in range(repeat - 1))]
+        return Result(runs, footprint, written_bytes=written)
+
+
+def time_night(database: Database, cube: Path, repeat: int, new_days: int) -> Result:
+    """The default run, after the facts have been loaded again with this many more days."""
+    with scratch_project(cube, database) as project:
+        runs = []
+        for _ in range(repeat):
+            project.load_facts(new_days)
+            project.time_build()
+            project.load_facts()
+            before = project.table_sizes()
+            runs.append(project.time_stages())
+        written = sum(size for name, size in project.table_sizes().items() if name not in before)
+        return Result(runs, written_bytes=written)
+
+
+def time_heap(database: Database, cube: Path) -> Result:
+    """The build, and then a `table` model that copies the long rows."""
+    with scratch_project(cube, database) as project:
+        model = f"{{{{ config(materialized='table') }}}} select * from {{{{ ref('{FINAL_STAGE}') }}}}"
+        (project.folder / "models/heap.sql").write_text(model)
+        run = project.time_build("--select", "heap")
+        return Result([run], written_bytes=int(database.run("select pg_total_relation_size('heap')")))
 
 
 def time_way(way: str, database: Database, cube: Path, repeat: int) -> Result:
     match way:
         case "cube-native":
             return time_cube(database, cube, repeat)
+        case "cube-one-day":
+            return time_night(database, cube, repeat, 1)
+        case "cube-unchanged":
+            return time_night(database, cube, repeat, 0)
+        case "cube-heap":
+            return time_heap(database, cube)
         case "cube-sql":
             return time_cube(database, cube, 1, "--engine", "sql")
         case "postgres-long":

@@ -184,13 +184,18 @@ impl FromStr for Span {
 }
 
 /// Consecutive days, both ends included. Days are numbered from 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct DateRange {
     pub first: Date,
     pub last: Date,
 }
 
 impl DateRange {
+    /// With no bound where there is `None`.
+    pub fn between(first: Option<Date>, last: Option<Date>) -> Self {
+        Self { first: first.unwrap_or(Date::MIN), last: last.unwrap_or(Date::MAX) }
+    }
+
     pub fn len(self) -> usize {
         days_between(self.first, self.last) as usize + 1
     }
@@ -201,6 +206,15 @@ impl DateRange {
 
     pub fn contains(self, date: Date) -> bool {
         (self.first..=self.last).contains(&date)
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.first <= other.last && other.first <= self.last
+    }
+
+    /// The shortest range that holds both.
+    pub fn spanning(self, other: Self) -> Self {
+        Self { first: self.first.min(other.first), last: self.last.max(other.last) }
     }
 }
 
@@ -241,6 +255,17 @@ pub struct Calendar {
 }
 
 impl Calendar {
+    /// The day that a step leads to, if that is in the range.
+    pub fn step(&self, step: Step, day: usize) -> Option<usize> {
+        let targets = &self.steps[&step];
+        usize::try_from(targets[day]).ok().filter(|&target| target < targets.len())
+    }
+
+    /// The days of the cell at this position.
+    pub fn days_of(&self, cell: usize) -> std::ops::Range<usize> {
+        cell.checked_sub(1).map_or(0, |before| self.cells[before].last_day + 1)..self.cells[cell].last_day + 1
+    }
+
     /// The first day of the window that ends on each day, cut off at the start of the range.
     pub fn window_start(&self, span: Span) -> impl Fn(usize) -> usize {
         let (starts, length) = match span {

@@ -3,6 +3,7 @@
 mod access;
 mod ask;
 mod database;
+mod diff;
 mod explain;
 mod export;
 mod init;
@@ -11,6 +12,7 @@ mod log;
 mod mcp;
 mod metrics;
 mod on_failure;
+mod pin;
 mod plan;
 mod query;
 mod report;
@@ -28,7 +30,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::diagnostic::{Context, Diagnostic, Mistakes, SourceFile, yaml};
-use crate::project::{Overrides, Project, Selection, Settings};
+use crate::project::{Overrides, Project, Selection, Settings, Size};
 use crate::runner::{Action, Request, Stop};
 
 /// Builds metric cubes in PostgreSQL, gates them and renders reports
@@ -58,6 +60,12 @@ enum Command {
     Retry(run::Retry),
     /// Publish a cube's build before
     Rollback(run::Rollback),
+    /// Show which published numbers have changed since the build before, or since a pin
+    Diff(diff::Diff),
+    /// Keep the current cubes and KPI tables under a name, or list the pins
+    Pin(pin::Pin),
+    /// Let go of a pin
+    Unpin(pin::Unpin),
     /// Show what is fresh, stale or failed
     Status(status::Status),
     /// Render reports from what is published
@@ -114,6 +122,9 @@ struct Global {
     /// How many nodes to build at once [default: 4]
     #[arg(long, global = true, env = "CUBE_THREADS", value_name = "N")]
     threads: Option<usize>,
+    /// How much memory building cubes may take [default: 2GB]
+    #[arg(long, global = true, env = "CUBE_MEMORY", value_name = "SIZE")]
+    memory: Option<Size>,
     /// The target of a dbt project's profile
     #[arg(short, long, global = true, env = "CUBE_TARGET", value_name = "NAME")]
     target: Option<String>,
@@ -143,7 +154,13 @@ impl Global {
         let vars = self.vars.as_ref().map(|vars| SourceFile::new("--vars", vars));
         let vars = vars.map(|file| yaml::parse(&file).map(|vars| file.values(&vars))).transpose()?;
         let (schema, target) = (self.schema.clone(), self.target.clone());
-        let overrides = Overrides { schema, target, threads: self.threads, vars: vars.unwrap_or_default() };
+        let overrides = Overrides {
+            schema,
+            target,
+            threads: self.threads,
+            memory: self.memory,
+            vars: vars.unwrap_or_default(),
+        };
         Ok(Settings::load(self.project_dir.as_deref(), overrides)?)
     }
 
@@ -224,6 +241,9 @@ async fn dispatch(command: Command, global: &Global) -> Result<(), Stop> {
         Command::Test(selectors) => run::execute(selectors.request(Action::Test), global).await,
         Command::Retry(retry) => run::retry(retry, global).await,
         Command::Rollback(rollback) => run::execute(rollback.request(), global).await,
+        Command::Diff(diff) => diff.execute(global).await,
+        Command::Pin(pin) => pin.execute(global).await,
+        Command::Unpin(unpin) => unpin.execute(global).await,
         Command::Status(status) => status.execute(global).await,
         Command::Report(render) => render.execute(global).await,
         Command::Plan(plan) => plan.execute(global).await,

@@ -14,7 +14,7 @@ use crate::engine::{Engine, EngineChoice, read_facts};
 use crate::metrics::address::dim_key;
 use crate::project::{Cube, Project, Stage};
 use crate::runner::Stop;
-use crate::store::Layout;
+use crate::store::{Bounds, Layout, Memory};
 use crate::tabular::grid;
 
 #[derive(Args)]
@@ -56,8 +56,8 @@ impl Plan {
             let layout = measure(cube, &project, session.as_ref()).await?;
             let sets = cube.list.sets().map_err(Mistakes::from)?;
             let row = |set: &crate::metrics::GroupingSet| {
-                let group = layout.as_ref().and_then(|layout| layout.group(*set));
-                let series = group.map(|group| number(group.series_count() as u64));
+                let group = layout.as_ref().and_then(|layout| layout.set(*set));
+                let series = group.map(|group| number(group.series));
                 vec![Some(set.describe(&cube.list.names())), Some(set.level().to_string()), series]
             };
             print(format_args!(
@@ -79,12 +79,16 @@ async fn are_built(cube: &Cube, project: &Project, database: &Database) -> Resul
 }
 
 /// `None` while there are no facts to look at.
-async fn measure(cube: &Cube, project: &Project, session: Option<&Session>) -> Result<Option<Layout>> {
+async fn measure(
+    cube: &std::sync::Arc<Cube>,
+    project: &Project,
+    session: Option<&Session>,
+) -> Result<Option<Layout>> {
     if let Some(database) = session.map(|session| &session.store.database)
         && are_built(cube, project, database).await?
     {
-        let facts = read_facts(cube, None, project, database).await?;
-        let layout = Layout::new(&facts.snapshot, cube, 1, u64::MAX)?;
+        let facts = read_facts(cube, None, project, database, &Memory::of(project)).await?;
+        let layout = Layout::new(&facts.snapshot, cube, Bounds { keys: 1, max_rows: u64::MAX })?;
         let (range, series) = (facts.snapshot.range, number(layout.estimate(0, 0).series));
         print(format_args!("{series} series over {}, from {range}", count(range.len(), "day")));
         return Ok(Some(layout));

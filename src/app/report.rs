@@ -21,6 +21,9 @@ pub struct Render {
     /// The day to report on, or one in the period [default: the last complete day, or the last period]
     #[arg(long, value_name = "DATE")]
     as_of: Option<Date>,
+    /// Report on the numbers that `cube pin` has kept under this name
+    #[arg(long, value_name = "PIN", conflicts_with_all = ["force", "list", "saved"])]
+    at: Option<String>,
     /// What to write to target/reports/
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -44,7 +47,8 @@ impl Render {
         let reports = self.chosen(&project)?;
         reports.iter().try_for_each(|report| report.check_addresses())?;
         let session = global.open(&project.settings).await?;
-        let options = Options { as_of: self.as_of, format: self.format, force: self.force };
+        let options =
+            Options { as_of: self.as_of, at: self.at.as_deref(), format: self.format, force: self.force };
         let mut outcome = Ok(());
         for report in reports {
             match report::render(&project, &session.store, report, options).await {

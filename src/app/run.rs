@@ -18,12 +18,15 @@ pub struct Run {
     /// What evaluates cube stages
     #[arg(long, value_enum, default_value_t, env = "CUBE_ENGINE")]
     engine: EngineChoice,
-    /// Rebuild incremental models from scratch
+    /// Rebuild incremental models from scratch, and write every period of cubes anew
     #[arg(long)]
     full_refresh: bool,
     /// The last day of every cube [default: its last fact, up to today]
     #[arg(long, value_name = "DATE")]
     through: Option<Date>,
+    /// Publish changes to closed periods, with a warning
+    #[arg(long)]
+    reopen: bool,
     /// Take over tables and views that cube did not create
     #[arg(long)]
     adopt: bool,
@@ -68,11 +71,12 @@ pub struct Rollback {
 
 impl Run {
     pub fn request(self) -> Request {
-        let Self { selectors, engine, full_refresh, through, adopt, fail_fast, queue, alarm } = self;
+        let Self { selectors, engine, full_refresh, through, reopen, adopt, fail_fast, queue, alarm } = self;
         Request {
             engine,
             full_refresh,
             through,
+            reopen,
             adopt,
             fail_fast,
             wait: queue.wait,

@@ -36,6 +36,10 @@ impl<'a> Fields<'a> {
     pub fn int4(&mut self) -> Option<i32> {
         self.bytes().map(|mut bytes| bytes.get_i32())
     }
+
+    pub fn int8(&mut self) -> Option<i64> {
+        self.bytes().map(|mut bytes| bytes.get_i64())
+    }
 }
 
 /// The rows of a query, each ready for [`Fields`].
@@ -89,6 +93,11 @@ impl Rows {
         self.0.len()
     }
 
+    /// What has been written since it had this size.
+    pub fn since(&self, size: usize) -> &[u8] {
+        &self.0[size..]
+    }
+
     pub fn take(&mut self) -> Bytes {
         std::mem::take(&mut self.0).into()
     }
@@ -120,6 +129,34 @@ impl Rows {
         self.bytes(&value.to_be_bytes())
     }
 
+    pub fn int8(&mut self, value: i64) -> &mut Self {
+        self.bytes(&value.to_be_bytes())
+    }
+
+    /// A bit string of the low `width` bits of each of `count` numbers. This loop writes nearly all of a cube.
+    #[inline]
+    pub fn bits(&mut self, width: usize, count: usize, numbers: impl Iterator<Item = u64>) -> &mut Self {
+        let bytes = (width * count).div_ceil(8);
+        self.0.put_i32(4 + bytes as i32);
+        self.0.put_i32((width * count) as i32);
+        let (start, mask) = (self.size(), u64::MAX.unbounded_shr(64 - width as u32));
+        self.0.resize(start + bytes + 8, 0);
+        let (out, mut at, mut word, mut used) = (&mut self.0[start..], 0, 0_u64, 0);
+        for number in numbers {
+            let number = (number & mask).unbounded_shl(64 - width as u32);
+            word |= number >> used;
+            used += width as u32;
+            if used >= 64 {
+                out[at..at + 8].copy_from_slice(&word.to_be_bytes());
+                (at, used) = (at + 8, used - 64);
+                word = number.unbounded_shl(width as u32 - used);
+            }
+        }
+        out[at..at + 8].copy_from_slice(&word.to_be_bytes());
+        self.0.truncate(start + bytes);
+        self
+    }
+
     pub fn date(&mut self, date: Date) -> &mut Self {
         self.int4(days_between(EPOCH, date))
     }
@@ -128,22 +165,16 @@ impl Rows {
         self.sized(|rows| numeric::encode(unscaled, scale, &mut rows.0))
     }
 
-    /// An array whose subscripts start at `lower`. `elements` writes `length` fields.
-    pub fn array(
-        &mut self,
-        of: &Type,
-        lower: usize,
-        length: usize,
-        elements: impl FnOnce(&mut Self),
-    ) -> &mut Self {
+    /// `elements` writes `length` fields.
+    pub fn array(&mut self, of: &Type, length: usize, elements: impl FnOnce(&mut Self)) -> &mut Self {
         self.sized(|rows| {
-            let header = [u32::from(length > 0), 0, of.oid(), length as u32, lower as u32];
+            let header = [u32::from(length > 0), 0, of.oid(), length as u32, 1];
             header[..if length > 0 { 5 } else { 3 }].iter().for_each(|&word| rows.0.put_u32(word));
             elements(rows);
         })
     }
 
-    /// Many `int8` fields. This loop writes nearly every byte of a cube.
+    /// Many `int8` fields.
     #[inline]
     pub fn int8s(&mut self, values: impl ExactSizeIterator<Item = Option<i64>>) {
         let mut end = self.0.len();

@@ -41,6 +41,16 @@ pub fn decode(mut bytes: &[u8]) -> Option<Decimal> {
     Some(Decimal::Large(value.with_scale(scale.into())))
 }
 
+/// The places that a number is written with, and those that it needs. `None` for NaN and the infinities.
+#[inline]
+pub fn places(mut bytes: &[u8]) -> Option<(u32, u32)> {
+    let (count, weight, sign, scale) = (bytes.get_u16(), bytes.get_i16(), bytes.get_u16(), bytes.get_u16());
+    let Some(&last) = bytes.last_chunk() else { return (sign <= NEGATIVE).then_some((0, 0)) };
+    let zeros = [10, 100, 1000].into_iter().filter(|&unit| u16::from_be_bytes(last) % unit == 0).count();
+    let needed = 4 * (i32::from(count) - 1 - i32::from(weight)) - zeros as i32;
+    Some((scale.into(), needed.max(0) as u32))
+}
+
 pub fn encode(unscaled: &BigInt, scale: u32, out: &mut Vec<u8>) {
     let fraction_digits = scale.div_ceil(4);
     let (sign, mut decimal) = (unscaled * BigInt::from(10).pow(4 * fraction_digits - scale)).to_radix_le(10);

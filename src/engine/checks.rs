@@ -190,7 +190,9 @@ pub async fn warnings(query: &FactsQuery<'_>, client: &Client) -> Result<Vec<Str
 }
 
 pub fn cardinality(cube: &Cube, snapshot: &Snapshot) -> Result<()> {
-    for (dimension, members) in cube.list.slots.iter().zip(&snapshot.members) {
+    for (dimension, members) in
+        cube.list.slots.iter().zip(snapshot.leaves.slots.iter().map(|slot| &slot.members))
+    {
         if let Some(limit) = dimension.max_cardinality.filter(|&limit| members.len() > limit) {
             return Err(problem!(
                 "`{}` has {}, and its `max_cardinality` is {limit}",

@@ -1,25 +1,24 @@
 //! Reads a cube's facts, and refuses those that would give wrong numbers.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 use jiff::civil::Date;
-use tokio_postgres::Client;
 
 use super::checks;
-use crate::calendar::{Calendar, DateRange, MAX_DAYS, add_days, days_between};
+use super::scan::{Share, Strays, scan};
+use crate::calendar::{Calendar, DateRange, MAX_DAYS, days_between};
 use crate::db::Database;
-use crate::db::binary::{self, EPOCH, Fields};
+use crate::db::binary::EPOCH;
 use crate::diagnostic::wording::count;
 use crate::diagnostic::{Result, problem};
 use crate::expr::Graph;
 use crate::plan::{CalendarQuery, FactsQuery};
 use crate::project::{Cube, FactTable, Project};
-use crate::store::{Collector, PartValues, Snapshot};
+use crate::store::{Collector, Memory, Snapshot};
 
 /// A longer gap between facts is nearly always a mistyped year.
 const MAX_GAP_DAYS: i32 = 3 * 365 + 1;
-
-/// Dates are checked against this before they are converted, since PostgreSQL's go far beyond.
-const YEARS_1_TO_9999: std::ops::RangeInclusive<i32> = -730_119..=2_921_939;
 
 pub struct Facts {
     pub snapshot: Snapshot,
@@ -34,19 +33,12 @@ pub struct Facts {
     pub warnings: Vec<String>,
 }
 
-/// How many of a table's facts have no place in the cube.
-#[derive(Clone, Default)]
-struct Strays {
-    undated: i64,
-    endless: i64,
-    future: i64,
-}
-
 pub async fn read_facts(
-    cube: &Cube,
+    cube: &Arc<Cube>,
     through: Option<Date>,
     project: &Project,
     database: &Database,
+    memory: &Memory,
 ) -> Result<Facts> {
     let client = database.connection().await?;
     checks::columns_exist(cube, &client).await?;
@@ -54,46 +46,30 @@ pub async fn read_facts(
     let through = through.or(cube.through);
     let latest = if through.is_some() { i32::MAX } else { days_between(EPOCH, today) };
     let query = FactsQuery::new(cube, through, &project.templates)?;
-    let query = FactsQuery { ungrouped: fine_grained(cube, &client).await?, ..query };
-
-    let (mut collector, mut strays) =
-        (Collector::new(cube, |_| 0), vec![Strays::default(); cube.streams.len()]);
-    let sql = query.sql(&project.templates)?;
-    let read = binary::read(&client, &sql, |mut fields| {
-        let facts = i64::from_be_bytes(*fields.0.last_chunk().expect("the count comes last"));
-        let date = fields.int4();
-        let strays = &mut strays[Fields(fields.0).int4().expect("a row has a stream") as usize];
-        match date {
-            None => strays.undated += facts,
-            Some(i32::MIN | i32::MAX) => strays.endless += facts,
-            Some(date) if date > latest => strays.future += facts,
-            Some(date) if !YEARS_1_TO_9999.contains(&date) => strays.endless += facts,
-            Some(date) => collector.push(date, fields)?,
+    // The scan may as well have this connection.
+    drop(client);
+    let read =
+        scan(&query, Share::new(Collector::new(cube, memory), cube, latest), database, &project.templates)
+            .await;
+    let client = database.connection().await?;
+    let shares = match read {
+        Ok(shares) => shares,
+        Err(error) => {
+            return Err(checks::blame(&query, &client).await.unwrap_or_else(|| error.at(&cube.place)));
         }
-        Ok(())
-    });
-    if let Err(error) = read.await {
-        return Err(checks::blame(&query, &client).await.unwrap_or_else(|| error.at(&cube.place)));
-    }
+    };
     let query = FactsQuery { up_to_today: through.is_none(), ..query };
-    if let Some(position) = collector.not_finite {
+    if let Some(position) = shares.iter().find_map(|share| share.collector.not_finite) {
         return Err(checks::not_finite(&cube.parts[position], &query, &client).await?);
     }
 
     let (mut warnings, mut coverage) = (checks::warnings(&query, &client).await?, Vec::new());
-    for (index, stream) in cube
-        .streams
-        .iter()
-        .enumerate()
-        .filter(|(_, stream)| stream.has_facts)
-        .sorted_by_key(|(_, stream)| stream.table)
-    {
-        let (table, Strays { future, .. }) = (&cube.tables[stream.table], &strays[index]);
-        let dates = collector.dates(index).into_iter().map(|date| add_days(EPOCH, date)).collect_vec();
-        coverage.push(
-            days_of(table, &dates, &strays[index], cube)
-                .map_err(|mistake| mistake.at(&table.date_column.1))?,
-        );
+    for (table, stream) in cube.tables.iter().zip(cube.streams_with_facts()) {
+        let strays @ Strays { future, .. } = &shares.iter().map(|share| share.strays[stream]).sum();
+        let dates =
+            shares.iter().flat_map(|share| share.collector.dates(stream)).sorted_unstable().collect_vec();
+        coverage
+            .push(days_of(table, &dates, strays, cube).map_err(|mistake| mistake.at(&table.date_column.1))?);
         if *future > 0 {
             warnings.push(format!(
                 "left out {} dated after today, {today}; `--through` takes them in",
@@ -101,11 +77,7 @@ pub async fn read_facts(
             ));
         }
     }
-    let found = coverage
-        .iter()
-        .copied()
-        .reduce(|a, b| DateRange { first: a.first.min(b.first), last: a.last.max(b.last) });
-    let found = found.ok_or_else(|| {
+    let found = coverage.iter().copied().reduce(DateRange::spanning).ok_or_else(|| {
         problem!("no metric of this cube comes from facts").help("add one that has `sources`")
     })?;
     let range = DateRange { first: cube.start.unwrap_or(found.first), last: through.unwrap_or(found.last) };
@@ -127,12 +99,7 @@ pub async fn read_facts(
         days.last = if reaches.get(1) { range.last } else { days.last };
     }
 
-    let mut snapshot = collector.finish(range);
-    for part in &mut snapshot.parts {
-        if let PartValues::Numbers { values, .. } = &mut part.values {
-            values.trim(2);
-        }
-    }
+    let snapshot = Snapshot::new(shares.into_iter().map(|share| share.collector).collect(), range);
     checks::cardinality(cube, &snapshot)?;
     Ok(Facts {
         snapshot,
@@ -142,19 +109,6 @@ pub async fn read_facts(
         calendar,
         warnings,
     })
-}
-
-/// Sending a fact costs the server a fifth of what making a group does, so grouping must shrink them to pay.
-async fn fine_grained(cube: &Cube, client: &Client) -> Result<Vec<usize>> {
-    let mut found = Vec::new();
-    for (index, table) in cube.tables.iter().enumerate().filter(|(_, table)| table.passes().is_empty()) {
-        let members = table.members.iter().flatten().filter_map(|member| member.column.as_ref());
-        let (name, columns) =
-            (table.relation.to_string(), members.chain([&table.date_column.0]).collect_vec());
-        let row = client.query_one(include_str!("is_fine_grained.sql"), &[&name, &columns]).await?;
-        found.extend(row.get::<_, bool>(0).then_some(index));
-    }
-    Ok(found)
 }
 
 /// From a table's first fact to its last.

@@ -3,16 +3,22 @@
 mod checks;
 mod facts;
 mod native;
+mod scan;
 mod sql;
 mod stage;
 
 pub use checks::{blame_enricher, find_fault};
 pub use facts::{Facts, read_facts};
 use serde::{Deserialize, Serialize};
-pub use stage::{Builder, Source};
+pub use stage::{Builder, Built, Source};
 
 use crate::diagnostic::{Result, problem};
 use crate::project::Stage;
+
+/// How many connections share a piece of work: one for each core, and not so many as to crowd a server.
+fn connections() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from).min(16)
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]

@@ -2,14 +2,11 @@
 
 use std::pin::pin;
 
-use bytes::Bytes;
-use foldhash::HashMap;
 use futures_util::TryStreamExt;
 use futures_util::future::try_join_all;
 use itertools::Itertools;
 use tokio::sync::mpsc::Sender;
 
-use super::Source;
 use crate::db::binary::{self, Fields};
 use crate::db::{Database, numeric};
 use crate::diagnostic::{Context, Result, problem};
@@ -17,8 +14,11 @@ use crate::expr::decimal::Decimal;
 use crate::metrics::GroupingSet;
 use crate::plan::StageQuery;
 use crate::project::Stage;
-use crate::store::{Build, Packing, Series, Sharing, Tally, Values};
+use crate::store::{Build, Layout, Packer, Parcel, Revision, Sharing, StoredKey, Values};
 use crate::templates::Templates;
+
+/// Below this, a stage is done sooner than another connection has read the facts.
+const BYTES_PER_CONNECTION: u64 = 4 << 20;
 
 /// The planner cannot know how many rows the snapshot unpacks to, and must not count on few.
 const SETTINGS: &str = "set local enable_nestloop = off; set local jit = off";
@@ -26,37 +26,34 @@ const SETTINGS: &str = "set local enable_nestloop = off; set local jit = off";
 pub struct Job<'a> {
     pub stage: &'a Stage,
     pub build: &'a Build,
-    pub source: &'a Source,
-    pub packing: &'a Packing,
+    pub layout: &'a Layout,
+    /// The stage's own.
+    pub keys: &'a [StoredKey],
+    pub revision: &'a Revision,
     pub templates: &'a Templates,
 }
 
 impl Job<'_> {
-    pub async fn run(&self, database: &Database, connections: usize, sender: Sender<Bytes>) -> Result<Tally> {
-        let Source { snapshot, layout } = self.source;
-        let by_address = layout
-            .series()
-            .map(|series| (series.address(snapshot, &self.build.dimensions), series))
-            .collect();
-        let shares = self.shares(connections);
-        let tallies =
-            try_join_all(shares.iter().map(|sets| self.run_sets(sets, &by_address, database, &sender))).await;
-        let tallies = tallies.map_err(|error| error.at(&self.stage.place))?;
-        Ok(tallies.into_iter().fold(Tally::default(), Tally::merge))
+    /// `bytes` is about how much it will make.
+    pub async fn run(&self, database: &Database, bytes: u64, sender: Sender<Vec<Parcel>>) -> Result<()> {
+        let shares = self.shares(((bytes / BYTES_PER_CONNECTION) as usize).clamp(1, super::connections()));
+        let done = try_join_all(shares.iter().map(|sets| self.run_sets(sets, database, &sender))).await;
+        done.map(drop).map_err(|error| error.at(&self.stage.place))
     }
 
     /// The grouping sets for each connection, with about as many series on each.
     fn shares(&self, connections: usize) -> Vec<Vec<GroupingSet>> {
         // Parents are in other sets, and a user's own window function may look at any.
-        if self.packing.keys.iter().any(|key| key.sharing != Sharing::Facts) {
+        if self.keys.iter().any(|key| key.sharing != Sharing::Facts) {
             return vec![self.build.sets.clone()];
         }
         let mut shares = vec![(0, Vec::new()); connections];
-        for group in self.source.layout.groups.iter().sorted_by_key(|group| group.series_count()).rev() {
+        let stored = self.layout.sets.iter().filter(|set| set.stores(Sharing::Facts));
+        for set in stored.sorted_by_key(|set| set.series).rev() {
             let (series, sets) =
                 shares.iter_mut().min_by_key(|(series, _)| *series).expect("there is a connection");
-            *series += group.series_count();
-            sets.push(group.sets[0].set);
+            *series += set.series;
+            sets.push(set.set);
         }
         shares.into_iter().map(|(_, sets)| sets).filter(|sets| !sets.is_empty()).collect()
     }
@@ -64,11 +61,10 @@ impl Job<'_> {
     async fn run_sets(
         &self,
         sets: &[GroupingSet],
-        by_address: &HashMap<String, Series<'_>>,
         database: &Database,
-        sender: &Sender<Bytes>,
-    ) -> Result<Tally> {
-        let (keys, range) = (&self.packing.keys, self.build.range);
+        sender: &Sender<Vec<Parcel>>,
+    ) -> Result<()> {
+        let (keys, range) = (self.keys, self.build.range);
         let query = StageQuery { stage: self.stage, facts: &self.build.snapshot_sql(), sets };
         let sql = query.wide(
             range,
@@ -81,12 +77,17 @@ impl Job<'_> {
         transaction.batch_execute(SETTINGS).await?;
         let mut rows = pin!(binary::stream(transaction.client(), &sql).await?);
 
-        let (mut packer, mut values) = (self.packing.packer(), vec![Values::default(); keys.len()]);
-        let (mut series, mut days, dates) = (None, 0, self.build.dates().len());
+        let periods = &self.build.stored_periods();
+        let (all, mut values) = ((0..periods.len()).collect_vec(), vec![Values::default(); keys.len()]);
+        let (mut packer, mut series, mut days) =
+            (Packer { keys, periods, outlet: self.revision.outlet() }, None, 0);
         while let Some(row) = rows.try_next().await? {
             let mut fields = Fields(&row);
-            if let Some(address) = fields.bytes() {
-                series = by_address.get(&*String::from_utf8_lossy(address)).copied();
+            if let (Some(address), Some(set)) = (fields.bytes(), fields.int4()) {
+                series = self
+                    .layout
+                    .set(GroupingSet(set as u32))
+                    .zip(Some(self.layout.id(&String::from_utf8_lossy(address))));
             }
             let has_facts = fields.bytes() == Some(&[1]);
             for (values, key) in values.iter_mut().zip(keys) {
@@ -103,22 +104,21 @@ impl Job<'_> {
                 }
             }
             days += 1;
-            if days % dates == 0 {
-                let series = series.ok_or_else(|| {
-                    problem!("templates/sql/cube.sql gave an address that the facts do not have")
-                })?;
+            if days % periods.dates.len() == 0 {
+                let series = series
+                    .ok_or_else(|| problem!("templates/sql/cube.sql gave a series that the cube lacks"))?;
                 for (key, values) in values.iter_mut().enumerate() {
-                    packer.add(series, key, values);
+                    if series.0.stores(keys[key].sharing) {
+                        packer.add(series, key, &all, values);
+                    }
                     values.clear();
                 }
-                if let Some(batch) = packer.full_batch() {
-                    sender.send(batch).await.context("the writers stopped")?;
+                if packer.outlet.is_full() {
+                    sender.send(packer.outlet.take()).await.context("the writers stopped")?;
                 }
             }
         }
         transaction.commit().await?;
-        let (rest, tally) = packer.finish();
-        sender.send(rest).await.context("the writers stopped")?;
-        Ok(tally)
+        sender.send(packer.outlet.take()).await.context("the writers stopped")
     }
 }

@@ -90,10 +90,10 @@ impl Decimal {
     }
 }
 
-/// Numbers that share one scale, the largest that any of them has.
+/// Numbers that share one scale, which is enough for each of them.
 #[derive(Debug)]
 pub struct Decimals {
-    pub scale: u32,
+    scale: u32,
     pub unscaled: Unscaled,
 }
 
@@ -142,30 +142,17 @@ impl Decimals {
 
     fn push_rescaled(&mut self, value: Decimal) {
         if let (Unscaled::Small(all), &Decimal::Small { unscaled, scale }) = (&mut self.unscaled, &value)
-            && let Some(factor) = self.scale.checked_sub(scale).and_then(i128::ten_to)
-            && let Some(unscaled) = unscaled.times(&factor)
+            && let Some(factor) = i128::ten_to(self.scale.abs_diff(scale))
+            && let Some(unscaled) =
+                if scale < self.scale { unscaled.times(&factor) } else { Some(unscaled / factor) }
         {
             return all.push(unscaled);
         }
-        let value = value.into_big();
-        self.widen(value.fractional_digit_count().max(0) as u32);
-        let (unscaled, _) = value.with_scale(self.scale.into()).into_bigint_and_scale();
+        let (unscaled, _) = value.into_big().with_scale(self.scale.into()).into_bigint_and_scale();
         match (&mut self.unscaled, unscaled.to_i128()) {
             (Unscaled::Small(all), Some(small)) => all.push(small),
             _ => self.large().push(unscaled),
         }
-    }
-
-    fn widen(&mut self, scale: u32) {
-        let Some(more @ 1..) = scale.checked_sub(self.scale) else { return };
-        self.scale = scale;
-        if let (Unscaled::Small(all), Some(factor)) = (&mut self.unscaled, i128::ten_to(more))
-            && all.iter().all(|value| value.times(&factor).is_some())
-        {
-            return all.iter_mut().for_each(|value| *value *= factor);
-        }
-        let factor = BigInt::from(10).pow(more);
-        self.large().iter_mut().for_each(|value| *value *= &factor);
     }
 
     fn large(&mut self) -> &mut Vec<BigInt> {
@@ -174,23 +161,6 @@ impl Decimals {
         }
         let Unscaled::Large(all) = &mut self.unscaled else { unreachable!("just converted") };
         all
-    }
-
-    /// Drops the trailing zeros that all values share, down to `floor` places.
-    ///
-    /// A fact column that came from a division has twenty places, however few it needs.
-    pub fn trim(&mut self, floor: u32) {
-        let Unscaled::Small(all) = &mut self.unscaled else { return };
-        let mut spare = self.scale.saturating_sub(floor).min(38);
-        for value in all.iter() {
-            while spare > 0 && value % 10_i128.pow(spare) != 0 {
-                spare -= 1;
-            }
-        }
-        if spare > 0 {
-            all.iter_mut().for_each(|value| *value /= 10_i128.pow(spare));
-            self.scale -= spare;
-        }
     }
 
     /// Replaces the values by one for each run of positions. `present` is empty, or says which values count.
@@ -212,12 +182,12 @@ impl Decimals {
         });
     }
 
-    pub fn sum(&self) -> BigDecimal {
-        let mut total = BigInt::ZERO;
+    /// Unscaled.
+    pub fn sum(&self) -> BigInt {
         match &self.unscaled {
-            Unscaled::Small(all) => all.iter().for_each(|value| total += *value),
-            Unscaled::Large(all) => all.iter().for_each(|value| total += value),
+            Unscaled::Small(all) => (all.iter().try_fold(0_i128, |sum, &value| sum.checked_add(value)))
+                .map_or_else(|| all.iter().copied().map(BigInt::from).sum(), BigInt::from),
+            Unscaled::Large(all) => all.iter().sum(),
         }
-        BigDecimal::new(total, self.scale.into())
     }
 }

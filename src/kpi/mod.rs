@@ -3,6 +3,7 @@
 mod audit;
 mod build;
 mod catalog;
+mod changes;
 mod explain;
 mod flat;
 mod formulas;
@@ -11,6 +12,7 @@ mod sql;
 pub use audit::prepare_audit;
 pub use build::Builder;
 pub use catalog::Catalog;
+pub use changes::Versions;
 pub use explain::{Explanation, explain};
 pub use flat::build_flat;
 pub use sql::compile;

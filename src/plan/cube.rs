@@ -46,14 +46,8 @@ pub fn compile(stage: &Stage, project: &Project) -> Result<String> {
     let [first, last] = [(cube.start, "min(date)"), (cube.through, "max(date)")]
         .map(|(date, found)| date.map_or_else(|| found.to_owned(), |date| format!("date '{date}'")));
     // The table that begins first also covers the days from `start`, and likewise at the end.
-    let coverage = cube
-        .streams
-        .iter()
-        .enumerate()
-        .filter(|(_, stream)| stream.has_facts)
-        .sorted_by_key(|(_, stream)| stream.table);
-    let coverage = coverage.map(|(index, stream)| {
-        let [before, after] = facts.overhangs(stream.table);
+    let coverage = cube.streams_with_facts().enumerate().map(|(table, index)| {
+        let [before, after] = facts.overhangs(table);
         [("min", "-infinity", before), ("max", "infinity", after)].map(|(edge, beyond, overhangs)| {
             let own = format!("{edge}(date) filter (where stream = {index})");
             format!("(select case when {own} = {edge}(date) or {overhangs} then '{beyond}' else {own} end from facts where facts > 0)")

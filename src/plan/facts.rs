@@ -1,5 +1,7 @@
 //! The one query that reads the tables of facts.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 use jiff::civil::Date;
 use serde_json::{Value, json};
@@ -19,8 +21,29 @@ pub struct FactsQuery<'a> {
     pub through: Option<Date>,
     /// Whether the query itself leaves out the facts dated after today.
     pub up_to_today: bool,
-    /// The positions of the tables whose facts are sent one by one, not grouped.
-    pub ungrouped: Vec<usize>,
+}
+
+/// How a table is read.
+#[derive(Clone, Copy)]
+pub struct Scan {
+    /// Otherwise its facts are sent one by one.
+    pub is_grouped: bool,
+    pub pages: i64,
+    /// Each takes a range of the pages.
+    pub connections: i64,
+}
+
+impl Scan {
+    pub const WHOLE: Self = Self { is_grouped: true, pages: 0, connections: 1 };
+
+    /// The last share takes what has been added since the pages were counted.
+    fn conditions(self, share: i64) -> impl Iterator<Item = String> {
+        let bounds = [(">=", share), ("<", share + 1)]
+            .into_iter()
+            .filter(move |&(_, bound)| bound % self.connections != 0);
+        bounds
+            .map(move |(sign, bound)| format!("ctid {sign} '({},0)'", self.pages * bound / self.connections))
+    }
 }
 
 /// One stream, as it is to be read.
@@ -38,7 +61,7 @@ impl<'a> FactsQuery<'a> {
     pub fn new(cube: &'a Cube, through: Option<Date>, templates: &Templates) -> Result<Self> {
         let enrichment = Enrichment { calendar: &cube.calendar, templates };
         let sources = cube.tables.iter().map(|table| enrichment.source(table, &Narrowing::default()));
-        Ok(Self { cube, sources: sources.try_collect()?, through, up_to_today: false, ungrouped: Vec::new() })
+        Ok(Self { cube, sources: sources.try_collect()?, through, up_to_today: false })
     }
 
     /// The facts that pass the cube list's filters, and are not dated outside the range.
@@ -71,18 +94,41 @@ impl<'a> FactsQuery<'a> {
     }
 
     pub fn sql(&self, templates: &Templates) -> Result<String> {
-        let fetches = self.cube.streams.iter().enumerate().map(|(index, stream)| {
-            // A level that was reported before the start still holds there.
-            let start = self.cube.start.filter(|_| stream.shape != Shape::Changes);
-            Fetch {
-                stream: index,
-                source: self.sources[stream.table].clone(),
-                conditions: self.conditions(&self.cube.tables[stream.table], start),
-                restrictions: Vec::new(),
-                is_grouped: !self.ungrouped.contains(&stream.table),
+        facts_sql(
+            self.cube,
+            (0..self.cube.streams.len()).map(|stream| self.fetch(stream)),
+            self.cube.start,
+            templates,
+        )
+    }
+
+    /// Queries that give its rows between them, each with whether it reads ranges of pages.
+    pub fn shares(&self, scans: &[Scan], templates: &Templates) -> Result<Vec<(String, bool)>> {
+        let mut shares = BTreeMap::<_, Vec<_>>::new();
+        for (index, stream) in self.cube.streams.iter().enumerate() {
+            // A balance's changes follow from all of its entity's facts.
+            let scan = if stream.shape == Shape::Changes { Scan::WHOLE } else { scans[stream.table] };
+            for share in 0..scan.connections {
+                let mut fetch = Fetch { is_grouped: scan.is_grouped, ..self.fetch(index) };
+                fetch.conditions.extend(scan.conditions(share));
+                shares.entry((scan.connections > 1, share)).or_default().push(fetch);
             }
-        });
-        facts_sql(self.cube, fetches, self.cube.start, templates)
+        }
+        let sql = |fetches: Vec<Fetch>| facts_sql(self.cube, fetches.into_iter(), self.cube.start, templates);
+        shares.into_iter().map(|((is_split, _), fetches)| Ok((sql(fetches)?, is_split))).collect()
+    }
+
+    fn fetch(&self, index: usize) -> Fetch {
+        let stream = &self.cube.streams[index];
+        // A level that was reported before the start still holds there.
+        let start = self.cube.start.filter(|_| stream.shape != Shape::Changes);
+        Fetch {
+            stream: index,
+            source: self.sources[stream.table].clone(),
+            conditions: self.conditions(&self.cube.tables[stream.table], start),
+            restrictions: Vec::new(),
+            is_grouped: true,
+        }
     }
 }
 

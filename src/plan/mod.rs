@@ -9,5 +9,7 @@ mod printer;
 pub use calendar::{CalendarQuery, period_sql};
 pub use cube::{Extent, StageQuery, compile, fingerprint, grouping_set_sql};
 pub use enrich::{Enrichment, Narrowing, Restriction};
-pub use facts::{FactsQuery, Fetch, day_sql, facts_sql, missing_sql, operand_sql, roll_up_sql, single_sql};
+pub use facts::{
+    FactsQuery, Fetch, Scan, day_sql, facts_sql, missing_sql, operand_sql, roll_up_sql, single_sql,
+};
 pub use printer::{Leaves, Printer};

@@ -333,6 +333,14 @@ impl Cube {
         self.streams[self.parts[self.position(part)].stream].table
     }
 
+    /// For each table, the position of the stream whose rows say that it has facts.
+    pub fn streams_with_facts(&self) -> impl Iterator<Item = usize> {
+        self.streams
+            .iter()
+            .positions(|stream| stream.has_facts)
+            .sorted_by_key(|&stream| self.streams[stream].table)
+    }
+
     pub fn has_own_calendar(&self, settings: &Settings) -> bool {
         let CalendarRules { week_start, fiscal_year_start, table, .. } = &self.calendar;
         table.is_some()

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use jiff::SignedDuration;
+use jiff::civil::Date;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sqlparser::dialect::PostgreSqlDialect;
@@ -57,6 +58,8 @@ pub enum Check {
     Totals,
     /// Every adjustment of a KPI table is applied.
     Adjustments,
+    /// No published number up to this day changes.
+    Closed(Date),
     /// A query that must return no rows or, with a condition, only rows that meet it and at least one.
     Query {
         file: Arc<SourceFile>,
@@ -111,6 +114,8 @@ pub enum GateSpec {
     Totals(PlainSpec),
     /// Every adjustment of a KPI table is applied.
     Adjustments(PlainSpec),
+    /// No published number of a cube or a KPI table changes, up to this date.
+    ClosedThrough(ClosedSpec),
     /// A query returns no rows or, with a `pass_condition`, only rows that meet it.
     Query { name: String, sql: String, pass_condition: Option<String>, severity: Option<Severity> },
     /// The table has these columns, types and key.
@@ -143,7 +148,23 @@ pub struct PlainSpec {
     severity: Option<Severity>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "expected a date such as 2024-11-30, or `{date: …, severity: warn}`"
+)]
+pub enum ClosedSpec {
+    Date(#[schemars(with = "String")] Date),
+    WithOptions {
+        #[schemars(with = "String")]
+        date: Date,
+        severity: Option<Severity>,
+    },
+}
+
 const ADJUSTMENTS: &str = "adjustments";
+const CLOSED: &str = "closed_through";
 
 impl Gate {
     /// The gate that a KPI table with adjustments has, unless it declares it itself.
@@ -241,6 +262,17 @@ impl Gate {
                 .at(&place));
             }
             GateSpec::Adjustments(spec) => (ADJUSTMENTS, spec.severity, Check::Adjustments),
+            GateSpec::ClosedThrough(_) if !matches!(node.kind, Kind::Stage(_) | Kind::Kpis(_)) => {
+                let mistake = problem!(
+                    "this gate is for cubes and for models that call `kpis()`, and `{}` is neither",
+                    node.name
+                );
+                return Err(mistake.at(&place));
+            }
+            GateSpec::ClosedThrough(ClosedSpec::Date(date)) => (CLOSED, None, Check::Closed(date)),
+            GateSpec::ClosedThrough(ClosedSpec::WithOptions { date, severity }) => {
+                (CLOSED, severity, Check::Closed(date))
+            }
             GateSpec::Totals(spec) => ("totals", spec.severity, stage().map(|_| Check::Totals)?),
         };
         Ok(Self { name: name.to_owned(), severity: severity.unwrap_or_default(), check, place })

@@ -39,7 +39,7 @@ pub use jinja::Bindings;
 pub use kpi::{KpiColumns, Kpis};
 pub use node::{Kind, Materialization, Node, NodeId};
 pub use select::Selection;
-pub use settings::{DatabaseChoice, Overrides, Settings};
+pub use settings::{DatabaseChoice, Overrides, Settings, Size};
 pub use slice::Slice;
 pub use stage::{Key, Stage};
 

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use bytesize::ByteSize;
 use indexmap::IndexMap;
 use jiff::SignedDuration;
 use jiff::tz::TimeZone;
@@ -15,13 +16,15 @@ use super::hook::{Hook, Hooks, hooks};
 use crate::calendar::{Month, Weekday};
 use crate::db::check_name;
 use crate::diagnostic::yaml::{self, Spanned};
-use crate::diagnostic::{Context, Data, Result, SourceFile, problem, shape};
+use crate::diagnostic::{Context, Data, Diagnostic, Result, SourceFile, problem, shape};
 
 const FILE: &str = "cube.yml";
 const DEFAULT_RETRIES: u32 = 2;
 const DEFAULT_LOCK_WAIT: Age = Age(SignedDuration::from_mins(10));
 const DEFAULT_QUERY_ROWS: usize = 100_000;
 const DEFAULT_QUERY_TIMEOUT: Age = Age(SignedDuration::from_mins(1));
+const DEFAULT_MEMORY: ByteSize = ByteSize::gb(2);
+const LEAST_MEMORY: ByteSize = ByteSize::mb(1);
 const DEFAULT_MAX_ROWS: u64 = 2_000_000_000;
 
 /// A project's settings.
@@ -50,6 +53,8 @@ pub struct SettingsFile {
     query_timeout: Option<Spanned<String>>,
     /// How many nodes are built at once.
     threads: Option<usize>,
+    /// How much memory building cubes may take, such as `500 MB`. By default `2 GB`.
+    memory: Option<Spanned<String>>,
     /// How long a node may take, such as `2 hours`.
     timeout: Option<Spanned<String>>,
     /// How often a node is tried again after a passing fault.
@@ -76,6 +81,21 @@ pub enum DatabaseChoice {
     External,
 }
 
+/// An amount of memory, written as `500 MB` or `4GiB`.
+#[derive(Clone, Copy)]
+pub struct Size(ByteSize);
+
+impl std::str::FromStr for Size {
+    type Err = Diagnostic;
+
+    fn from_str(text: &str) -> Result<Self> {
+        text.parse().ok().filter(|&size| size >= LEAST_MEMORY).map(Self).ok_or_else(|| {
+            problem!("`{text}` is not an amount of memory")
+                .help("write at least 1MB, with its unit, such as 500MB or 4GB")
+        })
+    }
+}
+
 /// What the command line can change.
 #[derive(Clone, Default)]
 pub struct Overrides {
@@ -83,6 +103,7 @@ pub struct Overrides {
     /// Of a dbt profile.
     pub target: Option<String>,
     pub threads: Option<usize>,
+    pub memory: Option<Size>,
     pub vars: Map<String, Value>,
 }
 
@@ -117,6 +138,8 @@ pub struct Settings {
     pub query_timeout: Age,
     /// How many nodes are built at once.
     pub threads: usize,
+    /// For building cubes.
+    pub memory: ByteSize,
     /// For a node with none of its own.
     pub timeout: Option<Age>,
     pub retries: u32,
@@ -190,6 +213,7 @@ impl Settings {
         let decided =
             [("type", "postgres".into()), ("schema", schema.clone().into()), ("threads", threads.into())];
         target.extend(decided.map(|(key, value): (&str, Value)| (key.to_owned(), value)));
+        let memory = file.memory.map(|size| source.parse::<Size>(&size)).transpose()?;
         let usual_database = if dbt.is_some() { DatabaseChoice::External } else { DatabaseChoice::Embedded };
         Ok(Self {
             root: root.to_owned(),
@@ -205,6 +229,7 @@ impl Settings {
                 .query_timeout
                 .map_or(Ok(DEFAULT_QUERY_TIMEOUT), |limit| source.parse(&limit))?,
             threads,
+            memory: overrides.memory.or(memory).map_or(DEFAULT_MEMORY, |size| size.0),
             timeout: file.timeout.map(|timeout| source.parse(&timeout)).transpose()?,
             retries: file.retries.unwrap_or(DEFAULT_RETRIES),
             lock_wait: file.lock_wait.map_or(Ok(DEFAULT_LOCK_WAIT), |wait| source.parse(&wait))?,

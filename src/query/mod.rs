@@ -237,8 +237,7 @@ impl Desk {
                 Some(known) => known,
                 None => {
                     let (build, first_stage) = (store.build(id).await?, stage.root());
-                    let is_outdated = store.build(build.lineage[0]).await?.fingerprint
-                        != fingerprint(&first_stage, project)?;
+                    let is_outdated = build.first_fingerprint != fingerprint(&first_stage, project)?;
                     let candidate = Candidate { first_stage, build: Arc::new(build), is_outdated };
                     self.candidates().insert(stage.name.clone(), candidate.clone());
                     candidate

@@ -143,7 +143,7 @@ impl Stored {
         let members = slots.iter().zip(1..).map(|(slot, own)| format!(", m{} as m{own}", slot + 1)).join("");
         let stream = |&index: &usize| {
             let parts = cube.parts.iter().zip(1..).map(|(stored, own)| {
-                let data_type = if stored.part.rule == Rule::Distinct { "integer" } else { "numeric" };
+                let data_type = if stored.part.rule == Rule::Distinct { "uuid" } else { "numeric" };
                 match stored.stream == index {
                     true => format!(", p{} as p{own}", self.source.position(stored.id) + 1),
                     false => format!(", null::{data_type} as p{own}"),
@@ -179,24 +179,23 @@ impl Stored {
     ) -> Result<String> {
         let own = cube.parts.iter().positions(|stored| stored.stream == stream).collect_vec();
         let theirs = own.iter().map(|&own| self.source.position(cube.parts[own].id)).collect_vec();
+        let days = DateRange::between(narrowing.first, narrowing.last);
         if let Some((set, keys)) = &self.keys {
             let keys = own
                 .iter()
                 .zip(&theirs)
                 .map(|(&own, theirs)| (keys[own].as_str(), format!("p{}", theirs + 1)));
-            let days = DateRange {
-                first: narrowing.first.unwrap_or(Date::MIN),
-                last: narrowing.last.unwrap_or(Date::MAX),
-            };
             return self.build.values_sql(*set, &keys.collect_vec(), days, templates);
         }
-        let table = self.table(cube, cube.streams[stream].table);
+        let (table, shape) = (self.table(cube, cube.streams[stream].table), cube.streams[stream].shape);
         let with_facts =
             || self.source.streams.iter().position(|other| other.table == table && other.has_facts);
         let stream = theirs.first().map(|&part| self.source.parts[part].stream).or_else(with_facts);
+        // A balance on any day is made of all the changes before it.
+        let days = if shape == Shape::Changes { DateRange { first: Date::MIN, ..days } } else { days };
         Ok(format!(
             "{} where stream = {}",
-            self.build.snapshot_sql_of(&theirs),
+            self.build.snapshot_sql_of(&theirs, days),
             stream.expect("each table has one")
         ))
     }

@@ -176,13 +176,8 @@ impl<'a> Writer<'a> {
             json!({ "roll_up": roll_up_sql(rule, &column), "column": column, "is_id": rule == Rule::Distinct, "may_be_undefined": matches!(rule, Rule::Min | Rule::Max) })
         });
         let timed = (cube.parts.len() + 1..).take(splitter.timed.len()).map(|part| format!("p{part}"));
-        let tables = cube
-            .streams
-            .iter()
-            .enumerate()
-            .filter(|(_, stream)| stream.has_facts)
-            .sorted_by_key(|(_, stream)| stream.table);
-        let tables = tables.map(|(index, stream)| {
+        let tables = cube.streams_with_facts().map(|index| {
+            let stream = &cube.streams[index];
             let covers = cube.tables[stream.table].granularity;
             let is_cut = from.filter(|_| covers > Period::Day).map(|from| {
                 format!("({} <> '{from}')", period_sql(&cube.calendar, covers, &format!("(date '{from}')")))

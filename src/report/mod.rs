@@ -48,9 +48,11 @@ impl Format {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Options {
+pub struct Options<'a> {
     /// By default, the last complete day, or the last of longer periods.
     pub as_of: Option<Date>,
+    /// A pin, to read in place of what is published.
+    pub at: Option<&'a str>,
     pub format: Format,
     /// Renders a table that is stale, or behind a failed build, under a warning.
     pub force: bool,
@@ -63,22 +65,31 @@ pub struct Rendered {
     pub warnings: Vec<String>,
 }
 
-/// Writes the report under `target/reports/`. A page is also saved in the catalog and in `output_table`.
-pub async fn render(project: &Project, store: &Store, report: &Report, options: Options) -> Result<Rendered> {
+/// Writes the report under `target/reports/`. A page of what is published is also saved in the catalog and
+/// in `output_table`.
+pub async fn render(
+    project: &Project,
+    store: &Store,
+    report: &Report,
+    options: Options<'_>,
+) -> Result<Rendered> {
     let sheet =
         compose(project, store, report, options).await.map_err(|mistake| mistake.at(&report.place))?;
     let contents = match options.format {
         Format::Html => {
             let page = html::page(&sheet, project, ("report/page.html", Value::Null))?;
-            catalog::save(store, &project.templates, report, sheet.days.day(), &page).await?;
+            if options.at.is_none() {
+                catalog::save(store, &project.templates, report, sheet.days.day(), &page).await?;
+            }
             page.into_bytes()
         }
         Format::Csv => export::csv(&sheet).into_bytes(),
         Format::Json => export::json(&sheet).into_bytes(),
         Format::Xlsx => workbook::xlsx(&sheet).context("cannot make the workbook")?,
     };
+    let pin = options.at.map(|pin| format!("@{pin}")).unwrap_or_default();
     let path = project
-        .write_target(&format!("reports/{}.{}", report.name, options.format.extension()), &contents)?;
+        .write_target(&format!("reports/{}{pin}.{}", report.name, options.format.extension()), &contents)?;
     Ok(Rendered { rows: sheet.lines().count(), warnings: sheet.warnings, path })
 }
 
@@ -98,9 +109,12 @@ async fn compose<'a>(
     project: &Project,
     store: &Store,
     report: &'a Report,
-    options: Options,
+    options: Options<'_>,
 ) -> Result<Sheet<'a>> {
-    let (build, mut warnings) = readiness::check(project, store, report, options.force).await?;
+    let (build, mut warnings) = match options.at {
+        Some(pin) => readiness::pinned(project, store, report, pin).await?,
+        None => readiness::check(project, store, report, options.force).await?,
+    };
     let mut connection = store.database.connection().await?;
     // Every query sees the same rows, even of a table that another tool is loading.
     let client =

@@ -59,3 +59,19 @@ pub async fn check(
     };
     Ok((build, warnings))
 }
+
+/// The build that a pin has kept, and what the page must say of it.
+pub async fn pinned(
+    project: &Project,
+    store: &Store,
+    report: &Report,
+    pin: &str,
+) -> Result<(Option<Build>, Vec<String>)> {
+    let no_cube =
+        || problem!("this report reads {}, and only a cube's can be rendered at a pin", report.table.plain());
+    let input = report.input.filter(|_| report.stage.is_some()).ok_or_else(no_cube)?;
+    let pinned = store.pinned(pin, &project.dag[input].name).await?;
+    let note =
+        format!("These are the figures that were pinned as {pin} on {}.", pinned.at.strftime("%Y-%m-%d"));
+    Ok((Some(store.build(pinned.build.ok_or_else(no_cube)?).await?), vec![note]))
+}

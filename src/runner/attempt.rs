@@ -100,10 +100,13 @@ impl Run<'_> {
             .map_err(|fault| fault.note(format!("`{}` itself is published", node.name)))
     }
 
+    pub(super) fn starts_afresh(&self, node: &Node) -> bool {
+        node.config.full_refresh.unwrap_or(self.plan.request.full_refresh)
+    }
+
     /// Whether the node is an incremental model with a table to add to.
     async fn is_incremental(&self, node: &Node, client: &Client) -> Result<bool> {
-        let starts_afresh = node.config.full_refresh.unwrap_or(self.plan.request.full_refresh);
-        if starts_afresh || !matches!(node.kind, Kind::Model(Materialization::Incremental, _)) {
+        if self.starts_afresh(node) || !matches!(node.kind, Kind::Model(Materialization::Incremental, _)) {
             return Ok(false);
         }
         let sql = "select from pg_class where oid = to_regclass($1) and relkind in ('r', 'p')";

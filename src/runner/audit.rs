@@ -6,7 +6,7 @@ use super::gates::Subject;
 use super::results::GateResult;
 use super::{NodeResult, Run, Status};
 use crate::diagnostic::{Result, problem};
-use crate::project::{Node, Severity};
+use crate::project::{Check, Node, Severity};
 use crate::store::{Candidate, Store};
 
 impl Run<'_> {
@@ -18,7 +18,7 @@ impl Run<'_> {
         store: &Store,
         result: &mut NodeResult,
     ) -> Result<()> {
-        let rows_before = self.state.borrow().published.get(&node.name).and_then(|published| published.rows);
+        let before = self.state.borrow().published.get(&node.name).cloned();
         let (project, relation, build) = (self.project, &candidate.relation, candidate.build());
         let subject = Subject {
             project,
@@ -29,9 +29,9 @@ impl Run<'_> {
             relation,
             build,
             rows: candidate.rows.into(),
-            rows_before,
+            before,
         };
-        check_all(&subject, result).await?;
+        check_all(&subject, self.plan.request.reopen, result).await?;
         candidate.rows = subject.rows.get();
         Ok(())
     }
@@ -49,25 +49,32 @@ impl Run<'_> {
         let rows = build.map(|build| build.rows()).into();
         let version = self.state.borrow().published.get(&node.name).map(|published| published.version);
         check_all(
-            &Subject { project, client, store, node, version, relation, build, rows, rows_before: None },
+            &Subject { project, client, store, node, version, relation, build, rows, before: None },
+            false,
             result,
         )
         .await
     }
 }
 
-/// Runs every gate, so that one failure does not hide another.
-async fn check_all(subject: &Subject<'_>, result: &mut NodeResult) -> Result<()> {
+/// Runs every gate, so that one failure does not hide another. A run that `reopens` may change closed numbers.
+async fn check_all(subject: &Subject<'_>, reopens: bool, result: &mut NodeResult) -> Result<()> {
     let (node, store, mut failing) = (subject.node, subject.store, Vec::new());
     for gate in &node.gates {
         let verdict = subject.check(gate).await.map_err(|fault| fault.at(&gate.place))?;
-        let (name, message, passed, severity) =
-            (gate.name.clone(), verdict.message, verdict.passed, gate.severity);
+        let severity =
+            if reopens && matches!(gate.check, Check::Closed(_)) { Severity::Warn } else { gate.severity };
+        let (name, message, passed) = (gate.name.clone(), verdict.message, verdict.passed);
         match (passed, severity) {
             (true, _) => {}
             (false, Severity::Warn) => result.warnings.push(format!("gate `{name}`: {message}")),
             (false, Severity::Error) => {
-                let fault = problem!("`{}` fails its gate `{name}`: {message}", node.name).at(&gate.place);
+                let mut fault =
+                    problem!("`{}` fails its gate `{name}`: {message}", node.name).at(&gate.place);
+                if let Check::Closed(_) = gate.check {
+                    fault =
+                        fault.help("correct the facts, or publish the restatement with `cube run --reopen`");
+                }
                 let kept = verdict
                     .failing_rows
                     .iter()

@@ -2,12 +2,25 @@
 
 use std::sync::Arc;
 
-use super::{NodeResult, Run};
+use itertools::Itertools;
+
+use super::{NodeResult, Plan, Run};
 use crate::diagnostic::{Result, problem};
-use crate::engine::{Builder, Engine, read_facts};
+use crate::engine::{Builder, Built, Engine, read_facts};
 use crate::metrics::address::dim_key;
-use crate::project::{Node, NodeId, Stage};
-use crate::store::{Build, Candidate, Store};
+use crate::project::{Node, NodeId, Project, Stage};
+use crate::store::{Build, Candidate, Memory, Store};
+
+impl Plan<'_> {
+    /// The share of each cube, of as many as the run may build at once.
+    fn memory(&self) -> Memory {
+        let Project { dag, settings, .. } = self.project;
+        let parents =
+            self.engines.keys().filter_map(|&id| Some(&dag[id].stage()?.parent.as_ref()?.name)).collect_vec();
+        let last_stages = self.engines.keys().filter(|&&id| !parents.contains(&&dag[id].name));
+        Memory { shares: last_stages.count().clamp(1, settings.threads) as u64, ..Memory::of(self.project) }
+    }
+}
 
 impl Run<'_> {
     pub(super) async fn build_stage(
@@ -22,8 +35,11 @@ impl Run<'_> {
         if let Engine::Sql(Some(reason)) = engine {
             tracing::info!("{} runs in the database: {reason}, which the native engine lacks", stage.name);
         }
-        let builder = Builder { project, store, stage, engine, inputs: self.state.borrow().inputs(dag, id) };
-        let (build, source) = if let Some(parent) = &stage.parent {
+        let (before, memory) = (self.published_build(&stage.name, store).await?, &self.plan.memory());
+        let earlier = before.as_ref().filter(|_| !self.starts_afresh(&dag[id]));
+        let inputs = self.state.borrow().inputs(dag, id);
+        let builder = Builder { project, store, stage, engine, inputs, memory, earlier };
+        let Built { build, source, written } = if let Some(parent) = &stage.parent {
             let parent = self
                 .published_build(&parent.name, store)
                 .await?
@@ -32,18 +48,18 @@ impl Run<'_> {
             builder.later(parent, source).await?
         } else {
             let mut facts =
-                read_facts(&stage.cube, self.plan.request.through, project, &store.database).await?;
+                read_facts(&stage.cube, self.plan.request.through, project, &store.database, memory).await?;
             result.warnings.append(&mut facts.warnings);
             let built = builder.first(facts, dag.most_keys(&stage.cube)).await?;
-            let before = self.published_build(&stage.name, store).await?;
-            if let Some(before) = before.filter(|before| before.dimensions != built.0.dimensions) {
-                let (old, new) = (dim_key(&before.dimensions), dim_key(&built.0.dimensions));
+            if let Some(before) = before.filter(|before| before.dimensions != built.build.dimensions) {
+                let (old, new) = (dim_key(&before.dimensions), dim_key(&built.build.dimensions));
                 result.warnings.push(format!(
                     "addresses changed from `{old}` to `{new}`; update queries that spell them out"
                 ));
             }
             built
         };
+        result.written = Some(written);
         let children = dag.children(id).iter().filter(|child| self.plan.engines.contains_key(child));
         let on_this = children.filter(|&&child| {
             dag[child]

@@ -104,7 +104,7 @@ impl<'a> Plan<'a> {
                 Err(problem!("`{name}` has not been built").help(format!("run `cube run --select +{name}`")))
             }
             Some(published) if is_rollback && is_cube && published.previous_build.is_none() => {
-                Err(problem!("`{name}` has been built only once, so there is no build before"))
+                Err(problem!("the numbers of `{name}` have never changed, so there is no build before"))
             }
             _ => Ok(()),
         }

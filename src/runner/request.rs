@@ -28,6 +28,7 @@ pub struct Request {
     pub engine: EngineChoice,
     pub full_refresh: bool,
     pub through: Option<Date>,
+    pub reopen: bool,
     pub adopt: bool,
     pub fail_fast: bool,
     pub wait: bool,

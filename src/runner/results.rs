@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::diagnostic::Diagnostic;
 use crate::project::{Dag, NodeId, Severity};
-use crate::store::Candidate;
+use crate::store::{Candidate, Written};
 
 #[derive(Serialize, Deserialize)]
 pub struct RunResults {
@@ -52,6 +52,8 @@ pub struct NodeResult {
     pub seconds: f64,
     pub rows: Option<u64>,
     pub engine: Option<String>,
+    /// What a cube stage had to write.
+    pub written: Option<Written>,
     /// The file that it wrote.
     pub path: Option<String>,
     pub warnings: Vec<String>,
@@ -89,6 +91,7 @@ impl NodeResult {
             seconds: 0.0,
             rows: None,
             engine: None,
+            written: None,
             path: None,
             warnings: Vec::new(),
             gates: Vec::new(),

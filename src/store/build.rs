@@ -1,9 +1,5 @@
 //! The manifest of one build of one stage.
 
-use std::ops::Range;
-
-use super::blocks::chunks;
-use crate::templates::Templates;
 use bigdecimal::BigDecimal;
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -12,11 +8,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio_postgres::types::Json;
 
-use super::{Sharing, Store};
+use super::{Digest, Layer, Periods, Sharing, Store, block};
 use crate::calendar::{DateRange, Period};
 use crate::db::Relation;
 use crate::diagnostic::{Result, problem};
 use crate::metrics::GroupingSet;
+use crate::templates::Templates;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Build {
@@ -24,9 +21,9 @@ pub struct Build {
     #[serde(skip)]
     pub schema: String,
     pub model: String,
-    /// The builds whose tables this one reads: the first stage's first, its own last.
-    pub lineage: Vec<i64>,
     pub fingerprint: String,
+    /// That of the first stage, as it was built.
+    pub first_fingerprint: String,
     /// The versions of the nodes that it was built from.
     pub inputs: super::state::Inputs,
     pub dimensions: Vec<String>,
@@ -44,13 +41,20 @@ pub struct Build {
     /// In words.
     pub filters: Vec<String>,
     pub parts: Vec<StoredPart>,
-    /// A key's position is its id in the blocks.
+    /// Those of each layer in turn.
     pub keys: Vec<StoredKey>,
-    /// The tables of blocks, those of earlier stages included.
-    pub segments: Vec<String>,
-    /// Some value does not fit in an `int8`.
-    pub has_wide: bool,
+    pub series: SeriesTable,
+    /// The facts, by quarter.
+    pub snapshot: Layer,
+    /// One for each stage that adds keys, this one last.
+    pub layers: Vec<Layer>,
     pub built_at: Timestamp,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SeriesTable {
+    pub name: String,
+    pub digest: Digest,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -60,21 +64,61 @@ pub struct StoredPart {
     pub sum: Option<BigDecimal>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Hash, Serialize, Deserialize)]
 pub struct StoredKey {
+    /// In the blocks.
+    pub id: i32,
     pub name: String,
     pub scale: u32,
     pub is_base: bool,
     pub sharing: Sharing,
-    pub rows: u64,
-    pub last_date: Option<Date>,
-    /// For a base key, what its grouping sets add up to, without repeats.
-    pub sums: Vec<BigDecimal>,
 }
 
 impl Build {
     pub fn rows(&self) -> u64 {
-        self.keys.iter().map(|key| key.rows).sum()
+        self.layers
+            .iter()
+            .flat_map(|layer| &layer.chunks)
+            .flat_map(|chunk| &chunk.tallies)
+            .map(|tally| tally.rows)
+            .sum()
+    }
+
+    pub fn add(&mut self, keys: Vec<StoredKey>, layer: Layer) {
+        self.keys.extend(keys);
+        self.layers.push(layer);
+    }
+
+    /// Each key, with its layer and its position there.
+    pub fn placed_keys(&self) -> impl Iterator<Item = (&StoredKey, &Layer, usize)> {
+        let places = self
+            .layers
+            .iter()
+            .flat_map(|layer| (0..layer.chunks[0].tallies.len()).map(move |key| (layer, key)));
+        self.keys.iter().zip(places).map(|(key, (layer, position))| (key, layer, position))
+    }
+
+    /// The last date on which a key has a row.
+    pub fn last_date(layer: &Layer, position: usize, periods: &Periods) -> Option<Date> {
+        let (chunk, dates) =
+            layer.chunks.iter().zip(periods.iter()).rfind(|(chunk, _)| chunk.tallies[position].rows > 0)?;
+        Some(periods.dates[dates.start + chunk.tallies[position].last])
+    }
+
+    /// Some value does not fit in an `int8`.
+    pub fn has_wide(&self) -> bool {
+        self.layers.iter().any(Layer::has_wide)
+    }
+
+    /// The same for two builds if their long tables are.
+    pub fn numbers(&self) -> Digest {
+        let chunks =
+            self.layers.iter().flat_map(|layer| &layer.chunks).map(|chunk| (chunk.dates, chunk.output));
+        Digest::of((&self.dimensions, self.series.digest, &self.keys, &self.periods, chunks.collect_vec()))
+    }
+
+    pub fn stored_periods(&self) -> Periods {
+        Periods::new(self.dates(), self.granularity)
     }
 
     /// Each `date` of the long table.
@@ -83,7 +127,7 @@ impl Build {
     }
 
     pub fn long_view(&self) -> Relation {
-        self.table(self.id, "long")
+        self.own("long")
     }
 
     /// Keys of the first stage, each under a column's name, on about these days. Members are `m1`, `m2` and so on.
@@ -95,23 +139,16 @@ impl Build {
         templates: &Templates,
     ) -> Result<String> {
         let keys = keys.iter().map(|(name, column)| {
-            let id =
-                self.keys.iter().position(|key| key.name == *name).expect("the stage is as it was built");
-            json!({ "id": id, "unit": format!("1e-{}::numeric", self.keys[id].scale), "column": column })
+            let key = self.keys.iter().find(|key| key.name == *name).expect("the stage is as it was built");
+            json!({ "id": key.id, "unit": format!("1e-{}::numeric", key.scale), "column": column })
         });
-        let dates = self.dates();
-        let overlaps = |(_, own): &(i32, Range<usize>)| {
-            dates[own.start] <= days.last && dates[own.end - 1] >= days.first
-        };
-        let chunks = chunks(self).into_iter().filter(overlaps).map(|(chunk, _)| chunk).minmax().into_option();
-        let own = format!("b{}_", self.lineage[0]);
-        let segments = self.segments.iter().filter(|name| name.starts_with(&own));
         let context = json!({
             "set": set,
             "slots": set.kept(self.dimensions.len()).map(|slot| slot + 1).collect_vec(),
             "keys": keys.collect_vec(),
-            "chunks": chunks.unwrap_or((0, -1)),
-            "segments": segments.map(|name| Relation::new(&self.schema, name).to_string()).collect_vec(),
+            "chunks": self.layers[0].chunks_within(days),
+            "blocks": self.blocks_sql(&self.layers[..1]),
+            "has_wide": self.layers[0].has_wide(),
             "series": self.series_table().to_string(),
             "calendar": self.calendar_table().to_string(),
         });
@@ -144,19 +181,41 @@ impl Build {
     }
 
     pub fn series_table(&self) -> Relation {
-        self.table(self.lineage[0], "series")
+        Relation::new(&self.schema, &self.series.name)
     }
 
     pub(super) fn calendar_table(&self) -> Relation {
-        self.table(self.lineage[0], "calendar")
+        self.own("calendar")
     }
 
-    pub(super) fn snapshot_table(&self) -> Relation {
-        self.table(self.lineage[0], "snapshot")
+    pub(super) fn keys_table(&self) -> Relation {
+        self.own("keys")
     }
 
-    pub(super) fn table(&self, id: i64, role: &str) -> Relation {
-        Relation::new(&self.schema, format!("b{id}_{role}"))
+    fn own(&self, role: &str) -> Relation {
+        Relation::new(&self.schema, format!("b{}_{role}", self.id))
+    }
+
+    /// The names of all that it reads, whichever build wrote them.
+    pub(super) fn relations(&self) -> Vec<String> {
+        let segments = self.layers.iter().chain([&self.snapshot]).flat_map(Layer::tables).cloned();
+        let small = [self.long_view(), self.series_table(), self.calendar_table(), self.keys_table()];
+        small.into_iter().map(|relation| relation.name).chain(segments).collect()
+    }
+
+    /// A `from` item named `blocks`, with those of these layers. Some may be dead: the calendar tells.
+    pub(super) fn blocks_sql(&self, layers: &[Layer]) -> String {
+        match layers.iter().flat_map(Layer::tables).collect_vec() {
+            none if none.is_empty() => {
+                format!("jsonb_to_recordset('[]') as blocks (chunk int4, {})", block::COLUMNS)
+            }
+            tables => format!("{} as blocks", self.union_of(tables)),
+        }
+    }
+
+    pub(super) fn union_of<'a>(&self, tables: impl IntoIterator<Item = &'a String>) -> String {
+        let tables = tables.into_iter().map(|name| Relation::new(&self.schema, name));
+        format!("(select * from {})", tables.format("\n      union all select * from "))
     }
 }
 

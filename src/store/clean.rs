@@ -13,17 +13,21 @@ impl Store {
     ///
     /// What a reader holds, or someone's view depends on, is left for a later run.
     pub async fn clean(&self, dag: &Dag) -> Result<()> {
-        let [published, builds, failures] =
-            ["published", "builds", "failures"].map(|name| self.relation(name));
-        // Later builds read earlier ones, and so go first.
+        let [published, builds, failures, pins] =
+            ["published", "builds", "failures", "pins"].map(|name| self.relation(name));
+        // Later builds read the tables of earlier ones, and so go first.
         let unused = format!(
-            "select id, relname::text, relkind = 'v'
+            "with forgotten as (
+                 delete from {builds}
+                 where not exists (select from {published} where id in (build, previous_build, replaced_build))
+                   and not exists (select from {pins} where id = build)
+                 returning id)
+             select id, relname::text, relkind = 'v'
              from pg_class, cast(substring(relname from '^(?:b|k|cube_candidate_|cube_retired_)([0-9]+)') as int8) as id
              where relnamespace = (select oid from pg_namespace where nspname = $1) and relkind in ('r', 'v')
                and id is not null
-               and id not in (select jsonb_array_elements(manifest -> 'lineage')::int8
-                              from {published} join {builds} on builds.id in (build, previous_build)
-                              union select version from {published} where relname like 'k%'
+               and relname not in (select unnest(relations) from {builds} where id not in (select id from forgotten))
+               and id not in (select version from {published} where relname like 'k%'
                               union select rejected from {failures} where rejected is not null)
              order by id desc, relkind desc"
         );
@@ -46,9 +50,8 @@ impl Store {
                     let kind = if row.get(2) { "view" } else { "table" };
                     format!("drop {kind} {};", self.relation(row.get::<_, &str>(1)))
                 });
-                let id: i64 = relations[0].get(0);
                 let sql =
-                    format!("{LOCK_TIMEOUT}; {} delete from {builds} where id = {id}", drops.format(" "));
+                    format!("{LOCK_TIMEOUT}; set local synchronous_commit = off; {}", drops.format(" "));
                 match client.batch_execute(&sql).await {
                     Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => {}
                     Err(error) if error.code() == Some(&SqlState::DEPENDENT_OBJECTS_STILL_EXIST) => {

@@ -1,31 +1,48 @@
 //! What `cube` keeps in the database: immutable builds, and the record of what is published.
 
-mod blocks;
+mod block;
 mod build;
 mod candidate;
+mod changes;
 mod clean;
+mod digest;
 mod history;
 mod indexes;
+mod layer;
 mod layout;
 mod lock;
+mod memory;
 mod merge;
+mod packer;
+mod periods;
+mod pins;
 mod publish;
 mod replace;
+mod revision;
 mod rows;
 mod snapshot;
 mod state;
 mod tables;
 
-pub use blocks::{Packing, Tally, Values};
-pub use build::{Build, StoredKey, StoredPart};
+pub use block::Values;
+pub use build::{Build, SeriesTable, StoredKey, StoredPart};
+pub use changes::{Change, Scope};
+pub use digest::Digest;
 use jiff::SignedDuration;
-pub use layout::{Group, Layout, Series, Sharing};
+pub use layer::Layer;
+pub use layout::{Bounds, GroupedSet, Layout, Partition, Sharing};
 pub use lock::RunLock;
+pub use memory::Memory;
+pub use packer::Packer;
+pub use periods::Periods;
+pub use pins::{Pinned, Subject as PinSubject};
 pub use publish::{Candidate, Contents, Terms};
 pub use replace::not_ours;
+pub use revision::{Destination, Outlet, Parcel, Revision, Written};
 use serde_json::json;
-pub use snapshot::{Collector, PartRows, PartValues, Snapshot};
+pub use snapshot::{Collector, Leaves, PartValues, Run, Snapshot, Stretch};
 pub use state::{Inputs, Published, State};
+pub use tables::Columns;
 use tokio_postgres::Client;
 
 use crate::db::{Database, Relation, identifier};

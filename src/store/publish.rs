@@ -143,21 +143,32 @@ impl Store {
                 |error| if is_busy(&error) { Failure::Server(error) } else { hook.blame(&error).into() };
             transaction.batch_execute(&hook.text).await.map_err(blame)?;
         }
+        let mut is_same = false;
         if let Some(build) = candidate.build() {
-            let sql =
-                format!("insert into {} values ($1, $2) on conflict do nothing", self.relation("builds"));
-            transaction.execute(&sql, &[&build.id, &Json(build)]).await?;
+            let sql = format!(
+                "with added as (insert into {0} values ($1, $2, $3, $4) on conflict do nothing)
+                 select exists (select from {1} join {0} on id = build where name = $5 and numbers = $4)",
+                self.relation("builds"),
+                self.relation("published")
+            );
+            let (relations, numbers) = (build.relations(), String::from(build.numbers()));
+            is_same = transaction
+                .query_one(&sql, &[&build.id, &Json(build), &relations, &numbers, &node.name])
+                .await?
+                .get(0);
         }
         // A model that was renamed and kept its alias has a record under its old name, which holds its builds.
         // A view that reads as it did keeps its version, so that it makes nothing stale.
+        // A build with the same numbers is not worth rolling back to, and leaves the one before in its place.
         let sql = format!(
             "with renamed as (delete from {0} where relation = $2::regclass and name <> $1)
              insert into {0} as old (name, relation, version, build, inputs, fingerprint, row_count, rolled_back)
              values ($1, $2::regclass, $3, $4, $5, $6, $7, $8)
              on conflict (name) do update
              set relation = $2::regclass, version = case when $9 and old.fingerprint = $6 then old.version else $3 end,
-                 build = $4, previous_build = case when $4 is not null then old.build end, inputs = $5,
-                 fingerprint = $6, row_count = $7, rolled_back = $8, published_at = clock_timestamp()
+                 build = $4, replaced_build = case when $10 then old.build end,
+                 previous_build = case when $10 then old.previous_build when $4 is not null then old.build end,
+                 inputs = $5, fingerprint = $6, row_count = $7, rolled_back = $8, published_at = clock_timestamp()
              returning {PUBLISHED_COLUMNS}",
             self.relation("published"),
         );
@@ -174,6 +185,7 @@ impl Store {
                     (&candidate.rows.map(|rows| rows as i64), Type::INT8),
                     (&terms.is_rollback, Type::BOOL),
                     (&(node.label() == "view"), Type::BOOL),
+                    (&is_same, Type::BOOL),
                 ],
             )
             .await?;

@@ -28,7 +28,7 @@ pub use reading::{Reading, parse_flag};
 pub use record::{Record, Records};
 pub use survey::Column;
 pub use table::{Source, Table, column_name, table_name};
-pub use write::{csv_cell, csv_text, grid, grid_aligned, push_csv_cell, push_inert_csv_cell};
+pub use write::{Cell, csv_cell, csv_line, csv_text, grid, grid_aligned, push_csv_cell, push_inert_csv_cell};
 
 /// In one row, the empty ones included. A spreadsheet has this many columns.
 const MAX_CELLS: usize = 16_384;

@@ -42,15 +42,17 @@ fn printable(text: &str) -> String {
 
 /// As in a seed, an empty cell is NULL and `""` is the empty string.
 pub fn csv_text(header: &[impl AsRef<str>], rows: &[Vec<Cell>]) -> String {
-    let cell = |text: &str| {
-        let mut cell = String::new();
-        push_inert_csv_cell(text, &mut cell);
-        cell
-    };
-    let header = header.iter().map(|name| cell(name.as_ref())).join(",");
-    let rows =
-        rows.iter().map(|row| row.iter().map(|text| text.as_deref().map(cell).unwrap_or_default()).join(","));
-    [header].into_iter().chain(rows).map(|line| line + "\n").collect()
+    let lines = rows.iter().map(|row| csv_line(row.iter().map(Option::as_deref)));
+    [csv_line(header.iter().map(|name| Some(name.as_ref())))].into_iter().chain(lines).collect()
+}
+
+pub fn csv_line<'a>(cells: impl Iterator<Item = Option<&'a str>>) -> String {
+    let mut line = String::new();
+    for (position, cell) in cells.enumerate() {
+        line.extend((position > 0).then_some(','));
+        cell.inspect(|text| push_inert_csv_cell(text, &mut line));
+    }
+    line + "\n"
 }
 
 pub fn csv_cell(text: &str) -> String {

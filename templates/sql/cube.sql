@@ -147,7 +147,7 @@ where metric_value <> 0 or metric_value = 0 and has_facts
 {% elif is_cells %}
 select * from cells join (select distinct series, grouping_set{{ members }} from numbered) as series using (series)
 {% else %}
-select case when day = (select min(day) from calendar where is_last) then dim_key_grouping end, has_facts{% for key in keys %}, k{{ loop.index }}{% endfor %}
+select case when day = (select min(day) from calendar where is_last) then dim_key_grouping end, grouping_set, has_facts{% for key in keys %}, k{{ loop.index }}{% endfor %}
 
 from cells
 join series using (series)

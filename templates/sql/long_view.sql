@@ -1,17 +1,14 @@
-{# The long table of one build. A filter or a join inside the union would keep its indexes from being used. #}
+{# The long table of one build. A filter or a join inside the union of blocks would keep its indexes from being used. #}
+{% import "sql/block.sql" as read %}
 create view {{ view }} as
 select calendar.date,
        {{ dim_key|literal }}::text as dim_key,
        series.address as dim_key_grouping,
        series.label as dim_value,
        keys.key as metric_key,
-{% if has_wide %}
-       coalesce(blocks.vals[calendar.day] * keys.unit, blocks.wide[calendar.day]) as metric_value,
-{% else %}
-       blocks.vals[calendar.day] * keys.unit as metric_value,
-{% endif %}
+       ({{ read.value("blocks", has_wide) }}) * keys.unit as metric_value,
        case when keys.is_base then series.level end as cube_level
-from (select * from {{ segments|join("\n      union all select * from ") }}) as blocks
+from {{ blocks }}
 join {{ keys }} as keys on keys.id = blocks.metric
 {% if has_own_blocks %}
 join {{ series }} as series on blocks.series = case keys.sharing when 0 then series.block when 1 then series.parents_block else series.id end
@@ -19,4 +16,4 @@ join {{ series }} as series on blocks.series = case keys.sharing when 0 then ser
 join {{ series }} as series on blocks.series = series.block
 {% endif %}
 join {{ calendar }} as calendar on calendar.chunk = blocks.chunk
-where blocks.vals[calendar.day] is not null{{ " or blocks.wide[calendar.day] is not null" if has_wide }}
+where {{ read.has_value("blocks") }}

@@ -4,7 +4,14 @@ insert into {{ schema }}.format values ({{ version }});
 
 create sequence {{ schema }}.versions;
 
-create table {{ schema }}.builds (id bigint primary key, manifest jsonb not null);
+create sequence {{ schema }}.chunks as integer;
+
+create table {{ schema }}.builds (
+    id bigint primary key,
+    manifest jsonb not null,
+    relations text[] not null,
+    numbers text not null
+);
 
 create table {{ schema }}.published (
     name text primary key,
@@ -12,6 +19,8 @@ create table {{ schema }}.published (
     version bigint not null,
     build bigint references {{ schema }}.builds,
     previous_build bigint references {{ schema }}.builds,
+    {# One that had the same numbers as `build`. Its readers may not have finished. #}
+    replaced_build bigint references {{ schema }}.builds,
     inputs jsonb not null,
     fingerprint text not null,
     row_count bigint,
@@ -19,6 +28,15 @@ create table {{ schema }}.published (
     published_at timestamptz not null default clock_timestamp()
 );
 create index on {{ schema }}.published (relation);
+
+create table {{ schema }}.pins (
+    name text not null,
+    model text not null,
+    relation text not null unique,
+    build bigint references {{ schema }}.builds,
+    pinned_at timestamptz not null default now(),
+    primary key (name, model)
+);
 
 create table {{ schema }}.failures (
     name text primary key,

@@ -1,19 +1,16 @@
 {# Some base keys of one grouping set: a row for each series and day, a column for each member and key. #}
-{# The long view gives the same values, but its plan would read every series of a key. #}
+{# The long view gives the same values, but with a row for each key, and its plan may read every series. #}
+{% import "sql/block.sql" as read %}
 select date{% for slot in slots %}, members[{{ slot }}] collate "C" as m{{ slot }}{% endfor %}
 {% for key in keys %}
-       , coalesce(vals{{ loop.index }}[day] * {{ key.unit }}, wide{{ loop.index }}[day]) as {{ key.column }}
+       , ({{ read.value("key" ~ loop.index, has_wide) }}) * {{ key.unit }} as {{ key.column }}
 {% endfor %}
 from {{ series }} as series
-cross join lateral (
-    select chunk
+cross join unnest('{{ "{" ~ chunks|join(",") ~ "}" }}'::int4[]) as chunks (chunk)
 {% for key in keys %}
-           , max(vals) filter (where metric = {{ key.id }}) as vals{{ loop.index }}, max(wide) filter (where metric = {{ key.id }}) as wide{{ loop.index }}
+left join lateral (select * from {{ blocks }}
+                   where blocks.series = series.block and metric = {{ key.id }} and chunk = chunks.chunk offset 0) as key{{ loop.index }} on true
 {% endfor %}
-    from (select * from {{ segments|join(" union all select * from ") }}) as blocks
-    where metric in ({{ keys|map(attribute="id")|join(", ") }}) and blocks.series = series.block and chunk between {{ chunks[0] }} and {{ chunks[1] }}
-    group by chunk
-) as blocks
-join {{ calendar }} as calendar using (chunk)
+join {{ calendar }} as calendar on calendar.chunk = chunks.chunk
 where grouping_set = {{ set }}
-  and ({% for key in keys %}vals{{ loop.index }}[day] is not null or wide{{ loop.index }}[day] is not null{{ "" if loop.last else " or " }}{% endfor %})
+  and ({% for key in keys %}key{{ loop.index }}.chunk is not null and {{ read.has_value("key" ~ loop.index) }}{{ "" if loop.last else " or " }}{% endfor %})

@@ -6,7 +6,7 @@ mod catalog;
 mod example;
 mod explain;
 mod flat;
-mod ledger;
+pub mod ledger;
 mod random;
 mod size;
 mod values;

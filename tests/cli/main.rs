@@ -23,6 +23,7 @@ mod limits;
 mod metrics;
 mod mistakes;
 mod neighbours;
+mod nightly;
 mod numbers;
 mod operating;
 mod project;

@@ -133,9 +133,9 @@ fn plan_estimates_and_writes_nothing() {
     item              0       2
 
     stage   keys  rows (estimate)  adds (estimate)  engine
-    stage1     1                5  45 B             native
-    stage2     9               45  360 B            native
-    stage3    10               50  45 B             sql: `log` uses `ln(…)`
+    stage1     1                5  20 B             native
+    stage2     9               45  160 B            native
+    stage3    10               50  20 B             sql: `log` uses `ln(…)`
     ");
     assert_eq!(project.relations(), before);
 }
@@ -190,8 +190,10 @@ fn selected_stage_is_rebuilt_alone_and_names_what_became_stale() {
 #[test]
 fn builds_before_the_last_two_are_removed() {
     let project = Project::small_cube(FACTS).started();
-    let counts = [(); 4].map(|()| {
-        project.ok("run");
+    let counts = [4, 3, 2, 1].map(|a| {
+        project.edit("models/facts.sql", "item, x from", &format!("item, x * {a} as x from"));
+        project.ok("run --full-refresh");
+        project.edit("models/facts.sql", &format!("x * {a} as x"), "x");
         project.build_tables().len()
     });
     assert!(counts[0] > 0);

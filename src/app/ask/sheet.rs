@@ -6,11 +6,10 @@ use serde::Serialize;
 use crate::metrics::address::label;
 use crate::metrics::{NumberFormat, Registry};
 use crate::query::{ComparedRow, Dimensions, ErrorRow, Metrics, Number, Question, ResultRow, SummaryRow};
+use crate::tabular::Cell;
 
 /// How many missing periods a summary row names.
 pub const PERIODS_NAMED: usize = 6;
-
-type Cell = Option<String>;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]

@@ -118,7 +118,7 @@ impl Cut {
                 (build.long_view().to_string(), String::new(), scales)
             }
         };
-        if build.has_wide {
+        if build.has_wide() {
             scales.clear();
         }
         let filter = if conditions.is_empty() { "true".to_owned() } else { conditions.join(" and ") };

@@ -6,8 +6,11 @@
 use std::sync::Mutex;
 
 use super::column::Column;
+use super::days::Days;
+use super::program::Program;
+use crate::calendar::Span;
 use crate::expr::decimal::Int;
-use crate::store::{PartRows, PartValues, Snapshot};
+use crate::store::PartValues;
 
 /// Arrays with an entry for each id, which are too large to make or to clear for every series.
 #[derive(Default)]
@@ -20,47 +23,36 @@ struct Ledger {
     origin: u32,
 }
 
-impl Ledgers {
-    /// `starts` holds the first day of each day's window.
-    pub fn turnover<I: Int>(
-        &self,
-        snapshot: &Snapshot,
-        part: &PartRows,
-        leaves: &[u32],
-        starts: &[usize],
-    ) -> Column<I> {
-        let PartValues::Ids { ids, starts: rows, count } = &part.values else {
-            unreachable!("a distinct count has ids")
-        };
-        let days = starts.len() as u32;
-        let mut ledger = self
-            .0
-            .lock()
-            .expect("no holder panics")
-            .pop()
-            .filter(|used| used.origin < u32::MAX - 2 * days)
-            .unwrap_or_default();
+impl Program<'_> {
+    pub fn turnover<I: Int>(&self, part: usize, span: Span, leaves: &[u32], days: &Days) -> Column<I> {
+        let (starts, (count, ids)) = (&days.window_starts[&span], &self.facts.ids[part]);
+        let ledgers = || self.ledgers.0.lock().expect("no holder panics");
+        let mut ledger =
+            ledgers().pop().filter(|used| used.origin < u32::MAX - 2 * days.len() as u32).unwrap_or_default();
         ledger.until.resize(ledger.until.len().max(*count), 0);
 
-        let own = leaves
-            .iter()
-            .filter_map(|&leaf| Some(snapshot.days_of(leaf).iter().copied().zip(snapshot.rows(part, leaf)?)));
-        let mut sightings: Vec<_> = own.flatten().collect();
+        let mut sightings = Vec::new();
+        for (run, offset) in self.runs(leaves, days) {
+            let Some((PartValues::Ids { starts, .. }, rows)) = run.of_part(part) else { continue };
+            let seen = |row: usize| &ids[run.quarter][starts[row] as usize..starts[row + 1] as usize];
+            sightings.extend(
+                run.days().iter().zip(rows).map(|(&day, row)| (offset as u32 + u32::from(day), seen(row))),
+            );
+        }
         sightings.sort_by_key(|&(day, _)| day);
         let (mut changes, mut expiry) = (vec![0_i64; starts.len() + 1], 0);
-        for (day, row) in sightings {
+        for (day, seen) in sightings {
             while starts.get(expiry).is_some_and(|&start| start <= day as usize) {
                 expiry += 1;
             }
-            let seen = &ids[rows[row] as usize..rows[row + 1] as usize];
             for &id in seen {
                 let until = std::mem::replace(&mut ledger.until[id as usize], ledger.origin + expiry as u32);
                 changes[until.saturating_sub(ledger.origin).max(day) as usize] += 1;
             }
             changes[expiry] -= seen.len() as i64;
         }
-        ledger.origin += days;
-        self.0.lock().expect("no holder panics").push(ledger);
+        ledger.origin += days.len() as u32;
+        ledgers().push(ledger);
         changes.pop();
         Column::decimals(
             changes.into_iter().map(|change| I::from(change.into())).collect(),

@@ -1,30 +1,32 @@
-//! What is the same for every series of a stage.
+//! What is the same for every series in a batch of a stage's periods.
 
 use std::borrow::Cow;
-use std::ops::Range;
+use std::sync::{Arc, Mutex};
 
 use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
 
 use super::Job;
 use super::column::Column;
+use super::days::Days;
 use super::distinct::Ledgers;
 use super::operators::EXACT_PLACES;
-use crate::calendar::{Calendar, DateRange, Span, days_between};
 use crate::expr::decimal::Int;
 use crate::expr::{Fold, Node, NodeId, Op, Precision, SETTLED_SCALE};
-use crate::metrics::GroupingSet;
 use crate::project::Stage;
-use crate::store::{Group, Layout, Snapshot};
+use crate::store::{GroupedSet, Stretch};
+
+/// How many days the remembered lists of days may have in all.
+const DAYS_KEPT: usize = 1 << 19;
 
 pub struct Program<'a> {
+    pub job: &'a Job,
     pub stage: &'a Stage,
-    pub snapshot: &'a Snapshot,
-    pub calendar: &'a Calendar,
-    layout: &'a Layout,
-    total: &'a Group,
-    /// The days of each table, to the end of its last period.
-    pub covered: Vec<Range<usize>>,
-    pub window_starts: HashMap<Span, Vec<usize>>,
+    pub facts: &'a Stretch,
+    /// Those of the batch.
+    periods: Vec<usize>,
+    /// By their periods, and how many days they have. Most series share a few.
+    known_days: Mutex<(HashMap<Vec<usize>, Arc<Days>>, usize)>,
     pub ledgers: Ledgers,
     /// The nodes that other nodes read.
     pub consumed: HashSet<NodeId>,
@@ -34,12 +36,8 @@ pub struct Program<'a> {
 }
 
 impl<'a> Program<'a> {
-    pub fn new(job: &Job<'a>, total: &'a Group) -> Self {
-        let (stage, snapshot, calendar) = (job.stage, &job.source.snapshot, job.calendar);
-        let covered = |days: &DateRange| {
-            let last_cell = calendar.cells[calendar.cells.partition_point(|cell| cell.date <= days.last) - 1];
-            days_between(snapshot.range.first, days.first) as usize..last_cell.last_day + 1
-        };
+    pub fn new(job: &'a Job, facts: &'a Stretch, periods: Vec<usize>) -> Self {
+        let stage = &*job.stage;
         let (graph, nodes) = (&stage.graph, stage.own_nodes());
         let precisions = graph.precisions(nodes.iter().copied(), |_| 0);
         let is_approximate = |id: &NodeId| match &graph[*id] {
@@ -57,23 +55,13 @@ impl<'a> Program<'a> {
             Node::Apply(Op::Divide, operands) => Some(operands[1]).filter(|id| !is_approximate(id)),
             _ => None,
         });
-        let spans = nodes.iter().filter_map(|&id| {
-            if let Node::Window { span, .. } | Node::Turnover(_, span) = graph[id] {
-                Some(span)
-            } else {
-                None
-            }
-        });
-        let starts = |span| (span, (0..snapshot.range.len()).map(calendar.window_start(span)).collect());
         Self {
+            job,
             stage,
-            snapshot,
-            calendar,
-            layout: &job.source.layout,
-            total,
-            covered: job.coverage.iter().map(covered).collect(),
+            facts,
+            periods,
+            known_days: Mutex::default(),
             ledgers: Ledgers::default(),
-            window_starts: spans.map(starts).collect(),
             consumed: nodes.iter().flat_map(|&id| graph[id].operands()).copied().collect(),
             delicate: graph
                 .reach(nodes.iter().copied().filter(is_sensitive).chain(divisors))
@@ -83,8 +71,35 @@ impl<'a> Program<'a> {
         }
     }
 
-    pub fn days(&self) -> usize {
-        self.snapshot.range.len()
+    /// For the periods of the batch in which a series of these leaves may have rows, if there are any.
+    pub fn days_near(&self, leaves: &[u32]) -> Option<Arc<Days>> {
+        let (reach, mut has_facts) = (&self.job.reach, vec![false; self.job.source.snapshot.quarters.len()]);
+        self.facts.runs(leaves).for_each(|run| has_facts[run.quarter] = true);
+        let is_near = |period: &usize| {
+            !reach.is_quiet || reach.quarters[*period].iter().any(|&quarter| has_facts[quarter])
+        };
+        let periods = self.periods.iter().copied().filter(is_near).collect_vec();
+        (!periods.is_empty()).then(|| self.days(periods))
+    }
+
+    pub fn days(&self, periods: Vec<usize>) -> Arc<Days> {
+        let known = || self.known_days.lock().expect("no holder panics");
+        if let Some(days) = known().0.get(&periods) {
+            return days.clone();
+        }
+        let (days, mut known) = (Arc::new(Days::new(self.job, periods.clone())), known());
+        if known.1 > DAYS_KEPT {
+            *known = Default::default();
+        }
+        known.1 += days.len();
+        known.0.insert(periods, days.clone());
+        days
+    }
+
+    /// About how many of a set's series have this many values of a key in the batch.
+    pub fn series_per(&self, values: usize, set: &GroupedSet) -> usize {
+        let in_batch = set.rows_per_key * self.periods.len() as u64 / self.job.periods.len() as u64;
+        (values as u64 * set.series).div_ceil(in_batch.max(set.series)) as usize
     }
 
     /// Without the last digits of an approximation, as in the SQL, so that equal values tie.
@@ -111,10 +126,5 @@ impl<'a> Program<'a> {
         self.stage.graph.reach_until(roots.iter().copied(), |node| {
             matches!(node, Node::Total(_) | Node::Parent(_) | Node::Rank(_))
         })
-    }
-
-    /// The one set that may be needed without being published is the grand total.
-    pub fn group(&self, set: GroupingSet) -> &'a Group {
-        self.layout.group(set).unwrap_or(self.total)
     }
 }

@@ -1,7 +1,7 @@
 //! The gates that only cubes have. They work from what the writers counted, and read few rows.
 
 use bigdecimal::BigDecimal;
-use itertools::Itertools;
+use itertools::{Either, Itertools};
 
 use super::{Subject, Verdict};
 use crate::diagnostic::Result;
@@ -9,13 +9,17 @@ use crate::diagnostic::wording::{count, quoted};
 use crate::expr::decimal::Decimal;
 use crate::expr::{Accumulation, Node, NodeId, Op};
 use crate::project::{Key, Stage};
-use crate::store::{Build, StoredKey};
+use crate::store::Build;
 
 pub fn key_floor(build: &Build, at_least: usize, required: &[String], on_latest_date: bool) -> Verdict {
-    let latest = build.dates().pop();
-    let has_rows =
-        |key: &&StoredKey| key.last_date.is_some_and(|last| !on_latest_date || Some(last) == latest);
-    let (present, missing): (Vec<_>, Vec<_>) = build.keys.iter().partition(has_rows);
+    let periods = build.stored_periods();
+    let latest = periods.dates.last().copied();
+    let (present, missing): (Vec<_>, Vec<_>) = build.placed_keys().partition_map(|(key, layer, position)| {
+        match Build::last_date(layer, position, &periods) {
+            Some(last) if !on_latest_date || Some(last) == latest => Either::Left(key),
+            _ => Either::Right(key),
+        }
+    });
     let passed = present.len() >= at_least && missing.iter().all(|key| !required.contains(&key.name));
     let mut message = format!("{} with rows", count(present.len(), "key"));
     if let Some(latest) = latest.filter(|_| on_latest_date) {
@@ -42,10 +46,9 @@ impl Subject<'_> {
                 .all(|part| stage.cube.tables[stage.cube.table(part)].is_in(build.sets[0]))
         };
         let built = stage.keys.iter().filter(|key| key.is_base).filter(is_in_coarsest).filter_map(|key| {
-            Some((
-                build.keys.iter().find(|stored| stored.name == key.name)?,
-                total_of(key.node, stage, build)?,
-            ))
+            let (stored, layer, position) =
+                build.placed_keys().find(|(stored, ..)| stored.name == key.name)?;
+            Some((stored, layer.sums(position), total_of(key.node, stage, build)?))
         });
         let expected = built.collect_vec();
         let sql = format!(
@@ -54,14 +57,14 @@ impl Subject<'_> {
             build.long_view(),
             build.series_table()
         );
-        let names = expected.iter().map(|(key, _)| &key.name).collect_vec();
+        let names = expected.iter().map(|(key, ..)| &key.name).collect_vec();
         let rows = self.client.query(&sql, &[&names, &(build.sets[0].0 as i32)]).await?;
-        let wrong = expected.iter().filter_map(|(key, total)| {
+        let wrong = expected.iter().filter_map(|(key, sums, total)| {
             let read = rows
                 .iter()
                 .find(|row| row.get::<_, &str>(0) == key.name)
                 .map_or(Decimal::ZERO, |row| row.get(1));
-            let found = key.sums.iter().cloned().chain([read.into_big()]).find(|sum| sum != total)?;
+            let found = sums.iter().cloned().chain([read.into_big()]).find(|sum| sum != total)?;
             Some(format!("`{}` adds up to {found}, and the facts to {total}", key.name))
         });
         let wrong = wrong.collect_vec();

@@ -1,6 +1,7 @@
 //! Checks a table, a view or a cube against one gate.
 
 mod adjustments;
+mod closed;
 mod contract;
 mod cube;
 mod query;
@@ -16,7 +17,7 @@ use crate::db::{Relation, columns, find_column, identifier};
 use crate::diagnostic::Result;
 use crate::diagnostic::wording::{count, number};
 use crate::project::{Check, Gate, Node, Project};
-use crate::store::{Build, Store};
+use crate::store::{Build, Published, Store};
 
 pub struct Subject<'a> {
     pub project: &'a Project,
@@ -30,8 +31,8 @@ pub struct Subject<'a> {
     pub build: Option<&'a Build>,
     /// If they have been counted already.
     pub rows: Cell<Option<u64>>,
-    /// In what is published.
-    pub rows_before: Option<i64>,
+    /// What they would replace.
+    pub before: Option<Published>,
 }
 
 pub struct Verdict {
@@ -55,6 +56,7 @@ impl Subject<'_> {
                 Ok(cube::key_floor(build(), *at_least, keys, *on_latest_date))
             }
             Check::Adjustments => self.adjustments().await,
+            Check::Closed(through) => self.closed(*through).await,
             Check::Totals => self.totals(build()).await,
             // The view leaves out every cell without a value, so there is nothing to scan for.
             Check::NoNulls { .. } if self.build.is_some() => {
@@ -112,9 +114,11 @@ impl Subject<'_> {
         let fault = None
             .or(min.filter(|&min| rows < min).map(|min| format!("fewer than {}", number(min))))
             .or(max.filter(|&max| rows > max).map(|max| format!("more than {}", number(max))))
-            .or(max_change_pct.zip(self.rows_before).filter(moved).map(|(limit, before)| {
-                format!("more than {limit}% off the {} that are published", number(before as u64))
-            }));
+            .or(max_change_pct.zip(self.before.as_ref().and_then(|before| before.rows)).filter(moved).map(
+                |(limit, before)| {
+                    format!("more than {limit}% off the {} that are published", number(before as u64))
+                },
+            ));
         Ok(Verdict::new(fault.is_none(), [count(rows, "row")].into_iter().chain(fault).join(", ")))
     }
 

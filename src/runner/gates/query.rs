@@ -9,7 +9,7 @@ use crate::diagnostic::{Result, SourceFile};
 use crate::project::Bindings;
 
 /// How many of a gate's failing rows are kept.
-const ROWS_KEPT: u32 = 1000;
+pub(super) const ROWS_KEPT: usize = 1000;
 
 pub struct Failing {
     pub count: i64,

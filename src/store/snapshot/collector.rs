@@ -1,209 +1,179 @@
 //! Gathers the rows of a facts query, in any order and whether or not they are grouped.
 
-use foldhash::{HashMap, HashSet};
+use std::sync::Arc;
+
+use bytes::BufMut;
+use foldhash::HashMap;
 use itertools::Itertools;
+use jiff::civil::Date;
 use rayon::prelude::*;
 
-use super::{PartRows, PartValues, Snapshot};
-use crate::calendar::{DateRange, days_between};
+use super::Snapshot;
+use super::leaves::{Leaves, Seen, parse};
+use crate::calendar::{DateRange, add_days};
 use crate::db::binary::{EPOCH, Fields};
 use crate::db::numeric;
-use crate::diagnostic::{Result, problem};
-use crate::expr::decimal::{Combine, Decimal, Decimals};
+use crate::diagnostic::Result;
 use crate::metrics::Rule;
 use crate::project::Cube;
+use crate::store::memory::{Piece, Spool};
+use crate::store::periods::quarter_of;
+use crate::store::{Digest, Memory, Periods};
 
-const NO_ID: u32 = u32::MAX;
+/// How many bytes of a quarter's rows are put away at once.
+const PIECE_BYTES: usize = 32 << 10;
 
-pub struct Collector<'a> {
-    cube: &'a Cube,
+/// What a leaf takes besides its members.
+const LEAF_BYTES: u64 = 64;
+
+/// Trailing zeros are dropped down to this many places. A column that came from a division has twenty.
+const KEPT_PLACES: u32 = 2;
+
+/// Each connection that reads facts has its own.
+pub struct Collector {
+    cube: Arc<Cube>,
+    memory: Memory,
+    spool: Arc<Spool>,
     /// By the bytes of their stream and members.
-    leaves: Numbering,
-    /// For each stream, the leaf and the date of each row, in days since [`EPOCH`].
-    rows: Vec<Vec<(u32, i32)>>,
-    row_count: u32,
-    parts: Vec<Gathered>,
+    leaves: HashMap<Box<[u8]>, u32>,
+    seen: Vec<Seen>,
+    leaf_bytes: u64,
+    /// For each stream, the position in `heaps` of each date that it has.
+    dates: Vec<HashMap<i32, usize>>,
+    heaps: Vec<Heap>,
+    scales: Vec<u32>,
     /// The first part that is NaN or infinite somewhere.
     pub not_finite: Option<usize>,
 }
 
-enum Gathered {
-    Numbers(Combine, Decimals, Vec<bool>),
-    Ids(Numbering, Vec<u32>),
-}
-
+/// A quarter's rows as they came. Each is a leaf, a date in days since [`EPOCH`], and the fields of the parts.
 #[derive(Default)]
-struct Numbering(HashMap<Box<[u8]>, u32>);
-
-impl Numbering {
-    #[inline]
-    fn of(&mut self, bytes: &[u8]) -> u32 {
-        self.0.get(bytes).copied().unwrap_or_else(|| {
-            let number = self.0.len() as u32;
-            self.0.insert(bytes.into(), number);
-            number
-        })
-    }
+pub(super) struct Heap {
+    quarter: i32,
+    pub pieces: Vec<Piece>,
+    pub rest: Vec<u8>,
+    pub rows: u64,
+    pub digest: Digest,
 }
 
-impl<'a> Collector<'a> {
-    /// Each part gets at least the scale that `scale` gives for its position.
-    pub fn new(cube: &'a Cube, scale: impl Fn(usize) -> u32) -> Self {
-        let parts = cube.parts.iter().enumerate().map(|(position, stored)| {
-            let combine = match stored.part.rule {
-                Rule::Distinct => return Gathered::Ids(Numbering::default(), Vec::new()),
-                Rule::Min => Combine::Least,
-                Rule::Max => Combine::Greatest,
-                _ => Combine::Add,
-            };
-            Gathered::Numbers(combine, Decimals::new(scale(position)), Vec::new())
-        });
-        let rows = vec![Vec::new(); cube.streams.len()];
-        Self {
-            cube,
-            leaves: Numbering::default(),
-            rows,
-            row_count: 0,
-            parts: parts.collect(),
-            not_finite: None,
-        }
+impl Collector {
+    pub fn new(cube: &Arc<Cube>, memory: &Memory) -> Self {
+        Self::with(cube, memory, memory.spool().into())
     }
 
-    /// Takes a row whose date has been read.
-    pub fn push(&mut self, date: i32, mut fields: Fields) -> Result<()> {
-        let rest = fields.0;
+    /// For another share of the same facts.
+    pub fn sibling(&self) -> Self {
+        Self::with(&self.cube, &self.memory, self.spool.clone())
+    }
+
+    fn with(cube: &Arc<Cube>, memory: &Memory, spool: Arc<Spool>) -> Self {
+        let (leaves, seen, leaf_bytes, heaps, not_finite) = Default::default();
+        let (dates, scales) = (vec![HashMap::default(); cube.streams.len()], vec![0; cube.parts.len()]);
+        let (cube, memory) = (cube.clone(), memory.clone());
+        Self { cube, memory, spool, leaves, seen, leaf_bytes, dates, heaps, scales, not_finite }
+    }
+
+    /// Takes a row that begins with a date of the years 1 to 9999.
+    pub fn push(&mut self, row: &[u8]) -> Result<()> {
+        let mut fields = Fields(row);
+        let (date, key) = (fields.int4().expect("a row has a date"), fields.0);
         let stream = fields.int4().expect("a row has a stream") as usize;
         self.cube.list.slots.iter().for_each(|_| _ = fields.bytes());
-        self.rows[stream].push((self.leaves.of(&rest[..rest.len() - fields.0.len()]), date));
-        self.row_count = self
-            .row_count
-            .checked_add(1)
-            .ok_or_else(|| problem!("the facts have over 4 billion combinations of day and members"))?;
-        for (position, (part, stored)) in self.parts.iter_mut().zip(&self.cube.parts).enumerate() {
-            match (fields.bytes(), part) {
-                _ if stored.stream != stream => {}
-                (bytes, Gathered::Ids(numbers, ids)) => {
-                    ids.push(bytes.map_or(NO_ID, |bytes| numbers.of(bytes)))
-                }
-                (bytes, Gathered::Numbers(combine, values, present)) => {
-                    values.push(bytes.map_or(Some(Decimal::ZERO), numeric::decode).unwrap_or_else(|| {
-                        self.not_finite.get_or_insert(position);
-                        Decimal::ZERO
-                    }));
-                    present.extend((*combine != Combine::Add).then_some(bytes.is_some()));
-                }
+        let (leaf, parts) = (self.leaf(&key[..key.len() - fields.0.len()], date)?, fields.0);
+
+        for (position, (stored, scale)) in self.cube.parts.iter().zip(&mut self.scales).enumerate() {
+            match fields.bytes().filter(|_| stored.part.rule != Rule::Distinct).map(numeric::places) {
+                Some(Some((declared, needed))) => *scale = needed.max(declared.min(KEPT_PLACES)).max(*scale),
+                Some(None) => _ = self.not_finite.get_or_insert(position),
+                None => {}
             }
+        }
+        let heap = *self.dates[stream].entry(date).or_insert_with(|| {
+            let quarter = quarter_of(add_days(EPOCH, date));
+            self.heaps.iter().position(|heap| heap.quarter == quarter).unwrap_or_else(|| {
+                self.heaps.push(Heap { quarter, ..Heap::default() });
+                self.heaps.len() - 1
+            })
+        });
+        let heap = &mut self.heaps[heap];
+        heap.rest.put_u32(leaf);
+        heap.rest.put_i32(date);
+        heap.rest.extend_from_slice(&parts[..parts.len() - fields.0.len()]);
+        heap.rows += 1;
+        heap.digest += Digest::of_bytes(row);
+        if heap.rest.len() >= PIECE_BYTES {
+            heap.pieces.push(self.spool.put(&heap.rest)?);
+            heap.rest.clear();
         }
         Ok(())
     }
 
-    /// The dates on which a stream has rows, in order and in days since [`EPOCH`].
-    pub fn dates(&self, stream: usize) -> Vec<i32> {
-        self.rows[stream].iter().map(|&(_, date)| date).collect::<HashSet<_>>().into_iter().sorted().collect()
+    #[inline]
+    fn leaf(&mut self, key: &[u8], date: i32) -> Result<u32> {
+        let seen = Seen { first: date, rows: 1 };
+        if let Some(&leaf) = self.leaves.get(key) {
+            self.seen[leaf as usize] = self.seen[leaf as usize].and(seen);
+            return Ok(leaf);
+        }
+        // No quarter is decoded yet, so the collectors share the memory for working.
+        let room = self.memory.for_working() / Arc::strong_count(&self.spool) as u64;
+        self.leaf_bytes += key.len() as u64 + LEAF_BYTES;
+        if self.leaf_bytes > room {
+            return Err(self.memory.too_little("the facts' combinations of members", 2 * room, room));
+        }
+        self.leaves.insert(key.into(), self.seen.len() as u32);
+        self.seen.push(seen);
+        Ok(self.seen.len() as u32 - 1)
     }
 
-    /// Sorts everything, so that the same facts give the same series whatever order they came in.
-    pub fn finish(self, range: DateRange) -> Snapshot {
-        let slots = self.cube.list.slots.len();
-        let key_of = |bytes| {
-            let mut fields = Fields(bytes);
-            (
-                fields.int4().expect("a leaf has a stream") as u32,
-                (0..slots).map(|_| fields.bytes()).collect_vec(),
-            )
-        };
-        let sorted =
-            self.leaves.0.iter().map(|(bytes, &leaf)| (key_of(bytes), leaf)).sorted_unstable().collect_vec();
-        let (mut members, mut leaves) = (Vec::new(), Vec::new());
-        for slot in 0..slots {
-            let has_slot = |stream: u32| {
-                self.cube.tables[self.cube.streams[stream as usize].table].members[slot].is_some()
-            };
-            let found =
-                sorted.iter().filter(|((stream, _), _)| has_slot(*stream)).map(|((_, leaf), _)| leaf[slot]);
-            let distinct = found.sorted_unstable().dedup().collect_vec();
-            // A leaf that lacks the slot is in no set that keeps it.
-            leaves.push(
-                sorted
-                    .iter()
-                    .map(|((_, leaf), _)| distinct.binary_search(&leaf[slot]).unwrap_or(0) as u32)
-                    .collect(),
-            );
-            let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-            members.push(distinct.iter().map(|member| member.map(text)).collect());
-        }
+    /// The dates on which a stream has rows, in no order.
+    pub fn dates(&self, stream: usize) -> impl Iterator<Item = Date> {
+        self.dates[stream].keys().map(|&date| add_days(EPOCH, date))
+    }
+}
 
-        let (mut sizes, mut next, mut end) = (vec![0; sorted.len()], vec![0; sorted.len()], 0);
-        self.rows.iter().flatten().for_each(|&(leaf, _)| sizes[leaf as usize] += 1);
-        for &(_, leaf) in &sorted {
-            (next[leaf as usize], end) = (end, end + sizes[leaf as usize]);
-        }
-        let (first, mut placed) = (days_between(EPOCH, range.first), vec![(0, 0); end]);
-        for (row, (leaf, date)) in self.rows.into_iter().flat_map(|rows| rows.into_iter().enumerate()) {
-            placed[next[leaf as usize]] = ((date - first) as u32, row as u32);
-            next[leaf as usize] += 1;
-        }
-        let mut rest = &mut placed[..];
-        let mut by_leaf =
-            sorted.iter().filter_map(|&(_, leaf)| rest.split_off_mut(..sizes[leaf as usize])).collect_vec();
-        by_leaf.par_iter_mut().for_each(|rows| rows.sort_unstable());
-
-        let (mut starts, mut days) = (vec![0], Vec::new());
-        let mut streams: Vec<Merging> = self.cube.streams.iter().map(|_| Merging::default()).collect();
-        for (rows, ((stream, _), _)) in by_leaf.iter().zip(&sorted) {
-            let merging = &mut streams[*stream as usize];
-            merging.first_row.get_or_insert(days.len());
-            merging.order.extend(rows.iter().map(|&(_, row)| row));
-            for same_day in rows.chunk_by(|a, b| a.0 == b.0) {
-                days.push(same_day[0].0);
-                merging.runs.push(same_day.len() as u32);
-            }
-            starts.push(days.len() as u32);
-        }
-        drop(placed);
-        let parts = self.parts.into_par_iter().zip(&self.cube.parts).map(|(gathered, stored)| {
-            let merging = &streams[stored.stream];
-            PartRows {
-                stream: stored.stream as u32,
-                first_row: merging.first_row.unwrap_or(0),
-                values: merging.apply(gathered),
-            }
+impl Snapshot {
+    /// From at least one collector, and its siblings.
+    pub fn new(collectors: Vec<Collector>, range: DateRange) -> Self {
+        let all = collectors.iter().enumerate().flat_map(|(position, collector)| {
+            collector.leaves.iter().map(move |(key, &leaf)| (&**key, position, leaf as usize))
         });
-        let (parts, streams) = (parts.collect(), sorted.iter().map(|((stream, _), _)| *stream).collect());
-        Snapshot { range, members, leaves, streams, starts, days, parts }
-    }
-}
+        let mut all = all.collect_vec();
+        all.par_sort_unstable_by(|a, b| {
+            let ((a, a_members), (b, b_members)) = (parse(a.0), parse(b.0));
+            a.cmp(&b).then_with(|| a_members.cmp(b_members))
+        });
+        let mut renumbered = collectors.iter().map(|collector| vec![0; collector.seen.len()]).collect_vec();
+        let (mut keys, mut seen) = (Vec::new(), Vec::new());
+        for same in all.chunk_by(|a, b| a.0 == b.0) {
+            same.iter().for_each(|&(_, collector, leaf)| renumbered[collector][leaf] = keys.len() as u32);
+            keys.push(same[0].0);
+            seen.extend(
+                same.iter().map(|&(_, collector, leaf)| collectors[collector].seen[leaf]).reduce(Seen::and),
+            );
+        }
+        let Collector { cube, memory, spool, .. } = &collectors[0];
+        let (leaves, memory, spool) = (Leaves::new(&keys, seen, cube).into(), memory.clone(), spool.clone());
+        let scale =
+            |part: usize| collectors.iter().map(|collector| collector.scales[part]).max().unwrap_or(0);
+        let (scales, quarters) = ((0..cube.parts.len()).map(scale).collect(), Periods::quarters(range));
 
-/// How a stream's rows, as they came, become one for each leaf and day.
-#[derive(Default)]
-struct Merging {
-    first_row: Option<usize>,
-    order: Vec<u32>,
-    runs: Vec<u32>,
-}
-
-impl Merging {
-    fn runs(&self) -> impl Iterator<Item = &[u32]> + Clone {
-        self.runs.iter().scan(&self.order[..], |order, &run| order.split_off(..run as usize))
-    }
-
-    fn apply(&self, gathered: Gathered) -> PartValues {
-        match gathered {
-            Gathered::Numbers(combine, mut values, present) => {
-                values.combine(self.runs(), combine, &present);
-                let any = |run: &[u32]| run.iter().any(|&row| present[row as usize]);
-                PartValues::Numbers { values, present: self.runs().take(present.len()).map(any).collect() }
+        let mut heaps = quarters.iter().map(|_| Vec::new()).collect_vec();
+        for (position, collector) in collectors.into_iter().enumerate() {
+            for heap in collector.heaps {
+                heaps[(heap.quarter - quarter_of(range.first)) as usize].push((position, heap));
             }
-            Gathered::Ids(numbers, found) => {
-                let (mut ids, mut starts, mut seen) = (Vec::new(), vec![0], Vec::new());
-                for run in self.runs() {
-                    seen.extend(run.iter().map(|&row| found[row as usize]).filter(|&id| id != NO_ID));
-                    seen.sort_unstable();
-                    ids.extend(seen.drain(..).dedup());
-                    starts.push(ids.len() as u32);
-                }
-                PartValues::Ids { ids, starts, count: numbers.0.len() }
-            }
+        }
+        Self {
+            range,
+            quarters,
+            leaves,
+            scales,
+            memory,
+            spool,
+            heaps,
+            renumbered,
+            decoded: Default::default(),
         }
     }
 }

@@ -91,7 +91,7 @@ fn a_stale_table_is_refused_unless_forced_or_rolled_back() {
     shop.cube("run --select test").exits(1).says("`metrics` is stale");
     assert_says(&shop.page(TOTAL, "--force"), &["role=\"alert\">These figures are stale: base has changed"]);
 
-    shop.ok("run --select metrics");
+    shop.ok("run --select base metrics --through 2024-03-02");
     shop.ok("rollback metrics");
     assert_says(&shop.page(TOTAL, ""), &["role=\"alert\">metrics was rolled back"]);
 }

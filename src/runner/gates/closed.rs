@@ -1,0 +1,79 @@
+//! The gate that keeps the numbers of closed periods as they were published.
+
+use jiff::civil::Date;
+
+use super::query::ROWS_KEPT;
+use super::{Subject, Verdict};
+use crate::calendar::{DateRange, Period, add_days};
+use crate::diagnostic::wording::count;
+use crate::diagnostic::{Result, problem};
+use crate::kpi::Versions;
+use crate::project::Kind;
+use crate::store::{Build, Change, Scope};
+
+impl Subject<'_> {
+    /// A key or a date that was not published before restates nothing.
+    pub(super) async fn closed(&self, through: Date) -> Result<Verdict> {
+        let (mut found, mut kept) = (0, Vec::new());
+        let note = |change: Change| {
+            found += 1;
+            kept.extend((found <= ROWS_KEPT).then_some(change));
+            Ok(())
+        };
+        let up_to = |last: Date| Scope { days: DateRange::between(None, Some(last.min(through))), keys: &[] };
+        match (&self.node.kind, self.build, self.before.as_ref().map(|before| before.build)) {
+            (_, Some(new), Some(Some(old))) => {
+                let old = self.store.build(old).await?;
+                let scope = up_to(last_closed(new, through).min(old.range.last));
+                self.store.compare([&old, new], scope, &self.project.templates, note).await?;
+            }
+            (Kind::Kpis(kpis), _, Some(None)) => {
+                let versions = match Versions::new(
+                    kpis,
+                    self.project,
+                    [&self.node.relation, self.relation],
+                    self.client,
+                )
+                .await
+                {
+                    Ok(versions) => versions,
+                    Err(missing) => {
+                        return Ok(Verdict::new(
+                            false,
+                            format!("the grain has changed: {}", missing.message()),
+                        ));
+                    }
+                };
+                let last = versions.last_date(self.client).await?.ok_or_else(|| {
+                    problem!("no column of `grain` is a date, so nothing tells which KPIs are closed")
+                        .help("make the period a date in the model of the inputs")
+                })?;
+                versions.compare(up_to(last), self.client, note).await?;
+            }
+            _ => return Ok(Verdict::new(true, "there is no earlier version to compare with")),
+        }
+        let Some(Change { date, place, key, before, after }) = kept.first() else {
+            return Ok(Verdict::new(true, format!("no number up to {through} has changed")));
+        };
+        let [before, after] = [before, after]
+            .map(|value| value.as_ref().map_or("nothing".to_owned(), |value| value.to_plain_string()));
+        let (numbers, date) =
+            (count(found, "number"), date.map(|date| format!(" on {date}")).unwrap_or_default());
+        Ok(Verdict {
+            passed: false,
+            message: format!(
+                "{numbers} up to {through} would change, such as `{key}` of {place}{date}, from {before} to {after}"
+            ),
+            failing_rows: serde_json::to_string(&kept).ok(),
+        })
+    }
+}
+
+/// The day up to which a build's dates are those of periods that have ended by `through`.
+fn last_closed(build: &Build, through: Date) -> Date {
+    if build.granularity == Period::Day || build.range.last <= through && !build.partial {
+        return through;
+    }
+    let open = build.periods.iter().rev().find(|&&start| start <= add_days(through, 1));
+    open.map_or(through, |&start| add_days(start, -1))
+}

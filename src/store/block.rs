@@ -1,0 +1,246 @@
+//! A block: one key of one series over one period, as a row of a segment. `templates/sql/block.sql` reads it.
+//!
+//! A value is stored as its distance from the block's least, in as few bits as the largest distance needs.
+//! A bit string costs the server one copy to load, where an array costs it a call for each element.
+
+use bigdecimal::BigDecimal;
+use bigdecimal::num_bigint::BigInt;
+use foldhash::HashMap;
+use tokio_postgres::types::Type;
+
+use crate::db::binary::{Fields, Rows};
+use crate::db::numeric;
+use crate::expr::decimal::{Decimal, Int};
+
+/// The most dates that a block has.
+pub const DATES: usize = 96;
+
+/// After `chunk`. `marks` is NULL if every date has a value. Otherwise its first 96 bits say which do, and 96
+/// more, if there are any, on which dates a run of equal values begins: then each run is stored once.
+/// A block with a value beyond `int8` has them all in `wide`.
+pub const COLUMNS: &str =
+    "metric int4, series int8, least int8, width int4, marks varbit, vals varbit, wide numeric[]";
+
+const NO_ROW: i64 = i64::MIN;
+/// Stands for a value in `large`.
+const LARGE: i64 = i64::MIN + 1;
+
+/// Runs are slower to read, so they must save this many bits.
+const WORTH_RUNS: usize = 256;
+
+/// One key of one series, date by date, as scaled integers.
+#[derive(Clone, Default)]
+pub struct Values {
+    small: Vec<i64>,
+    large: HashMap<usize, BigInt>,
+}
+
+impl Values {
+    pub fn clear(&mut self) {
+        self.small.clear();
+        self.large.clear();
+    }
+
+    /// Takes each date's value, if it is defined, and whether the series has facts then.
+    ///
+    /// A row exists when its value is defined, and the series has facts or the value is not 0.
+    #[inline]
+    pub fn extend<'a, I: Int + 'a>(&mut self, dates: impl Iterator<Item = (Option<&'a I>, bool)>) {
+        let (large, start) = (&mut self.large, self.small.len());
+        self.small.extend(dates.enumerate().map(|(date, (value, has_facts))| {
+            match value.map(|value| (value, value.to_i64())) {
+                None => NO_ROW,
+                Some((_, Some(0))) if !has_facts => NO_ROW,
+                Some((_, Some(small))) if small > LARGE => small,
+                Some((value, _)) => {
+                    large.insert(start + date, value.clone().into());
+                    LARGE
+                }
+            }
+        }));
+    }
+
+    pub fn push<I: Int>(&mut self, value: Option<&I>, has_facts: bool) {
+        self.extend(std::iter::once((value, has_facts)));
+    }
+
+    /// `None` if none of these dates has a row.
+    pub fn block(&self, start: usize, length: usize) -> Option<Block<'_>> {
+        let values = &self.small[start..start + length];
+        let (mut rows, mut least, mut most) = (0, i64::MAX, NO_ROW);
+        for &value in values {
+            rows += usize::from(value != NO_ROW);
+            least = least.min(if value == NO_ROW { i64::MAX } else { value });
+            most = most.max(value);
+        }
+        let last = values.iter().rposition(|&value| value != NO_ROW)?;
+        Some(Block { values, large: &self.large, start, rows, last, least, most })
+    }
+}
+
+pub struct Block<'a> {
+    values: &'a [i64],
+    large: &'a HashMap<usize, BigInt>,
+    start: usize,
+    pub rows: usize,
+    /// The position of the last date with a row.
+    pub last: usize,
+    least: i64,
+    most: i64,
+}
+
+impl Block<'_> {
+    pub fn is_wide(&self) -> bool {
+        self.least == LARGE
+    }
+
+    fn wide(&self) -> impl Iterator<Item = Option<BigInt>> {
+        self.values.iter().zip(self.start..).map(|(&value, date)| match value {
+            NO_ROW => None,
+            LARGE => Some(self.large[&date].clone()),
+            small => Some(small.into()),
+        })
+    }
+
+    pub fn sum(&self) -> BigInt {
+        if self.is_wide() {
+            return self.wide().flatten().sum();
+        }
+        self.values
+            .iter()
+            .filter(|&&value| value != NO_ROW)
+            .map(|&value| i128::from(value))
+            .sum::<i128>()
+            .into()
+    }
+
+    /// The fields from `least` on.
+    pub fn write(&self, out: &mut Rows) {
+        let present = (self.rows < self.values.len()).then(|| marks(self.values, |value| value != NO_ROW));
+        let write_marks = |out: &mut Rows, runs: Option<u128>| {
+            let all = present.or(runs.map(|_| u128::MAX)).into_iter().chain(runs);
+            match all.clone().count() {
+                0 => out.null(),
+                count => {
+                    out.bits(32, 3 * count, all.flat_map(|bits| [96, 64, 32].map(|by| (bits >> by) as u64)))
+                }
+            };
+        };
+        if self.is_wide() {
+            write_marks(out.null().null(), None);
+            out.null().array(&Type::NUMERIC, self.values.len(), |out| {
+                for value in self.wide() {
+                    _ = if let Some(value) = value { out.numeric(&value, 0) } else { out.null() };
+                }
+            });
+            return;
+        }
+        // A string of 64 bits is read as a signed number, which needs nothing added to it.
+        let width = (u64::BITS - self.most.abs_diff(self.least).leading_zeros()) as usize;
+        let least = if width == 64 { 0 } else { self.least };
+        let (values, distance) =
+            (&self.values[..=self.last], |&value: &i64| value.wrapping_sub(least) as u64);
+        out.int8(least).int4(width as i32);
+
+        let changes = values.windows(2).filter(|pair| pair[0] != pair[1] && pair[1] != NO_ROW).count();
+        let runs = changes + usize::from(values[0] != NO_ROW);
+        if (values.len() - runs) * width < WORTH_RUNS.max(values.len() * width / 2) {
+            write_marks(out, None);
+            out.bits(
+                width,
+                values.len(),
+                values.iter().map(|value| if *value == NO_ROW { 0 } else { distance(value) }),
+            );
+        } else {
+            let mut before = NO_ROW;
+            write_marks(
+                out,
+                Some(marks(values, |value| {
+                    std::mem::replace(&mut before, value) != value && value != NO_ROW
+                })),
+            );
+            let firsts = values.chunk_by(|a, b| a == b).map(|run| &run[0]).filter(|&&value| value != NO_ROW);
+            out.bits(width, runs, firsts.map(distance));
+        }
+        out.null();
+    }
+}
+
+/// A bit for each value, from the highest down.
+fn marks(values: &[i64], mut is_marked: impl FnMut(i64) -> bool) -> u128 {
+    values.iter().fold(0, |bits, &value| bits << 1 | u128::from(is_marked(value))) << (128 - values.len())
+}
+
+/// The values of a block with this many dates, from its fields from `least` on.
+pub fn read(fields: &mut Fields, dates: usize, scale: u32) -> Vec<Option<Decimal>> {
+    let (least, width) = (fields.int8().unwrap_or(0), fields.int4().unwrap_or(0) as usize);
+    let [marks, vals] = [(); 2].map(|()| fields.bytes().map_or(&[][..], |bits| &bits[4..]));
+    if let Some(array) = fields.bytes() {
+        let mut elements = Fields(&array[20..]);
+        let unscaled = |value: Decimal| value.into_big().into_bigint_and_scale().0;
+        let value = |_| {
+            elements
+                .bytes()
+                .and_then(numeric::decode)
+                .map(|value| BigDecimal::new(unscaled(value), scale.into()))
+        };
+        return (0..dates).map(value).map(|value| value.map(Decimal::Large)).collect();
+    }
+    let mut position = 0;
+    let value = |date: usize| {
+        if !marks.is_empty() && number(marks, date, 1) == 0 {
+            return None;
+        }
+        position = if 8 * marks.len() > DATES {
+            position + number(marks, DATES + date, 1) as usize
+        } else {
+            date + 1
+        };
+        let unscaled = least.wrapping_add(number(vals, (position - 1) * width, width) as i64).into();
+        Some(Decimal::Small { unscaled, scale })
+    };
+    (0..dates).map(value).collect()
+}
+
+fn number(bits: &[u8], start: usize, width: usize) -> u64 {
+    let (end, bytes) = (start + width, &bits[start / 8..(start + width).div_ceil(8)]);
+    let all = bytes.iter().fold(0, |all, &byte| all << 8 | u128::from(byte));
+    (all >> (end.next_multiple_of(8) - end) & !(u128::MAX << width)) as u64
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn runs() -> impl Strategy<Value = Vec<(Option<i128>, usize)>> {
+        let size = prop_oneof![Just(0_u32), 0_u32..66, 62_u32..66];
+        size.prop_flat_map(|bits| {
+            let run = (
+                prop::option::weighted(0.8, -(1_i128 << bits)..1 << bits),
+                prop_oneof![Just(1), 1_usize..40],
+            );
+            prop::collection::vec(run, 1..30)
+        })
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn a_block_reads_back_as_it_was_written(runs in runs()) {
+            let dates = runs.into_iter().flat_map(|(value, length)| vec![value; length]);
+            let (dates, mut values, mut out) = (dates.take(DATES).collect::<Vec<_>>(), Values::default(), Rows::default());
+            values.extend(dates.iter().map(|value| (value.as_ref(), true)));
+            let Some(block) = values.block(0, dates.len()) else {
+                prop_assert!(dates.iter().all(Option::is_none));
+                return Ok(());
+            };
+            block.write(&mut out);
+            let expected = dates.iter().map(|value| value.map(|value| BigDecimal::new(value.into(), 2)));
+            let found = read(&mut Fields(&out.take()), dates.len(), 2).into_iter().map(|value| value.map(Decimal::into_big));
+            prop_assert_eq!(found.collect::<Vec<_>>(), expected.collect::<Vec<_>>());
+        }
+    }
+}
