@@ -77,9 +77,13 @@ impl Diff {
         ];
         if self.format == Format::Table {
             let mut summary = Summary::default();
-            let add = |change| Ok(summary.add(change, self.limit));
+            let add = |change| {
+                summary.add(change, self.limit);
+                Ok(())
+            };
             self.compare(node, &published, pinned, &project, &session.store, add).await?;
-            return Ok(summary.print(&header, self.limit));
+            summary.print(&header, self.limit);
+            return Ok(());
         }
         let (mut out, mut is_abandoned) = (BufWriter::new(std::io::stdout()), false);
         _ = out.write_all(csv_line(header.into_iter().map(Some)).as_bytes());

@@ -39,7 +39,8 @@ impl Pin {
         let selection = self.selectors.of(&project)?;
         let session = global.open(&project.settings).await?;
         let (store, Some(name)) = (&session.store, &self.name) else {
-            return Ok(list(session.store.pins().await?, "Nothing is pinned."));
+            list(session.store.pins().await?);
+            return Ok(());
         };
         let _lock = store.lock(self.wait).await?.map_err(Stop::Locked)?;
         let (state, taken) = (store.state().await?, store.pins().await?);
@@ -72,17 +73,17 @@ impl Pin {
             return Err(Mistakes::from(mistake).into());
         }
         store.pin(name, &subjects).await?;
-        list(store.pins().await?.into_iter().filter(|pinned| pinned.pin == *name).collect(), "");
+        list(store.pins().await?.into_iter().filter(|pinned| pinned.pin == *name).collect());
         Ok(())
     }
 }
 
-fn list(pins: Vec<Pinned>, if_none: &str) {
+fn list(pins: Vec<Pinned>) {
     let row = |Pinned { pin, model, relation, at, .. }| {
         [pin, format!("{at:.0}"), model, relation.plain()].map(Some).to_vec()
     };
     match pins.into_iter().map(row).collect_vec() {
-        rows if rows.is_empty() => print(if_none),
+        rows if rows.is_empty() => print("Nothing is pinned."),
         rows => print(grid(&["pin", "pinned", "model", "in SQL"], &rows)),
     }
 }

@@ -104,8 +104,13 @@ pub async fn scan(
     shares.push(first);
     let mut readers = JoinSet::new();
     for (share, (sql, is_split)) in shares.into_iter().zip(statements) {
-        // A parallel scan would read every page, and not only those of its share.
-        let alone = if is_split { "set local max_parallel_workers_per_gather = 0" } else { "" };
+        // A parallel scan would read every page, and not only those of its share. The planner expects far more
+        // groups than dimensions that depend on one another make, and would sort where hashing is faster.
+        let alone = if is_split {
+            "set local max_parallel_workers_per_gather = 0; set local enable_sort = off"
+        } else {
+            ""
+        };
         let (setup, database) =
             (format!("set transaction snapshot {}; {alone}", literal(&snapshot)), database.clone());
         readers.spawn(async move { share.read(database.connection().await?, setup, sql).await });

@@ -16,9 +16,15 @@ pub trait Int:
 
     fn from_big(big: &BigInt) -> Option<Self>;
 
+    #[inline]
     fn as_float(&self) -> f64 {
-        // Converting 128 bits is a library call.
-        self.to_i64().map_or_else(|| self.to_f64().unwrap_or(f64::INFINITY), |small| small as f64)
+        // Converting 128 bits is a library call, which the compiler would otherwise make every time.
+        #[cold]
+        #[inline(never)]
+        fn large(value: &impl ToPrimitive) -> f64 {
+            value.to_f64().unwrap_or(f64::INFINITY)
+        }
+        self.to_i64().map_or_else(|| large(self), |small| small as f64)
     }
 
     /// The nearest whole quotient, halves away from zero as in PostgreSQL. `by` is positive.

@@ -45,19 +45,17 @@ impl Values {
     ///
     /// A row exists when its value is defined, and the series has facts or the value is not 0.
     #[inline]
-    pub fn extend<'a, I: Int + 'a>(&mut self, dates: impl Iterator<Item = (Option<&'a I>, bool)>) {
-        let (large, start) = (&mut self.large, self.small.len());
-        self.small.extend(dates.enumerate().map(|(date, (value, has_facts))| {
-            match value.map(|value| (value, value.to_i64())) {
-                None => NO_ROW,
-                Some((_, Some(0))) if !has_facts => NO_ROW,
-                Some((_, Some(small))) if small > LARGE => small,
-                Some((value, _)) => {
-                    large.insert(start + date, value.clone().into());
-                    LARGE
-                }
-            }
+    pub fn extend<'a, I: Int + 'a>(&mut self, dates: impl Iterator<Item = (Option<&'a I>, bool)> + Clone) {
+        let (start, mut has_large) = (self.small.len(), false);
+        self.small.extend(dates.clone().map(|(value, has_facts)| {
+            let small = value.map_or(NO_ROW, |value| value.to_i64().unwrap_or(LARGE).max(LARGE));
+            has_large |= small == LARGE;
+            std::hint::select_unpredictable((small == 0) & !has_facts, NO_ROW, small)
         }));
+        if has_large {
+            let large = dates.zip(start..).filter(|&(_, date)| self.small[date] == LARGE);
+            self.large.extend(large.filter_map(|((value, _), date)| Some((date, value?.clone().into()))));
+        }
     }
 
     pub fn push<I: Int>(&mut self, value: Option<&I>, has_facts: bool) {
@@ -67,14 +65,33 @@ impl Values {
     /// `None` if none of these dates has a row.
     pub fn block(&self, start: usize, length: usize) -> Option<Block<'_>> {
         let values = &self.small[start..start + length];
-        let (mut rows, mut least, mut most) = (0, i64::MAX, NO_ROW);
-        for &value in values {
-            rows += usize::from(value != NO_ROW);
-            least = least.min(if value == NO_ROW { i64::MAX } else { value });
-            most = most.max(value);
-        }
         let last = values.iter().rposition(|&value| value != NO_ROW)?;
-        Some(Block { values, large: &self.large, start, rows, last, least, most })
+        let (mut present, mut changes) = ([0_u64; 2], [0_u64; 2]);
+        let (mut least, mut most, mut before) = (u64::MAX, NO_ROW, NO_ROW);
+        for (word, values) in values[..=last].chunks(64).enumerate() {
+            let (mut has_row, mut differs) = (0, 0);
+            for &value in values {
+                has_row = 2 * has_row + u64::from(value != NO_ROW);
+                differs = 2 * differs + u64::from(value != before);
+                // Counted from `LARGE`, `NO_ROW` is the greatest of all.
+                (least, most, before) = (least.min(value.wrapping_sub(LARGE) as u64), most.max(value), value);
+            }
+            (present[word], changes[word]) = (has_row << (64 - values.len()), differs << (64 - values.len()));
+        }
+        let [present, changes] =
+            [present, changes].map(|[high, low]| u128::from(high) << 64 | u128::from(low));
+        let (rows, least) = (present.count_ones() as usize, LARGE.wrapping_add(least as i64));
+        Some(Block {
+            values,
+            large: &self.large,
+            start,
+            rows,
+            last,
+            least,
+            most,
+            present,
+            runs: present & changes,
+        })
     }
 }
 
@@ -87,6 +104,9 @@ pub struct Block<'a> {
     pub last: usize,
     least: i64,
     most: i64,
+    /// A bit for each date, from the highest down: whether it has a row, and whether a run begins there.
+    present: u128,
+    runs: u128,
 }
 
 impl Block<'_> {
@@ -116,7 +136,7 @@ impl Block<'_> {
 
     /// The fields from `least` on.
     pub fn write(&self, out: &mut Rows) {
-        let present = (self.rows < self.values.len()).then(|| marks(self.values, |value| value != NO_ROW));
+        let present = (self.rows < self.values.len()).then_some(self.present);
         let write_marks = |out: &mut Rows, runs: Option<u128>| {
             let all = present.or(runs.map(|_| u128::MAX)).into_iter().chain(runs);
             match all.clone().count() {
@@ -142,8 +162,7 @@ impl Block<'_> {
             (&self.values[..=self.last], |&value: &i64| value.wrapping_sub(least) as u64);
         out.int8(least).int4(width as i32);
 
-        let changes = values.windows(2).filter(|pair| pair[0] != pair[1] && pair[1] != NO_ROW).count();
-        let runs = changes + usize::from(values[0] != NO_ROW);
+        let runs = self.runs.count_ones() as usize;
         if (values.len() - runs) * width < WORTH_RUNS.max(values.len() * width / 2) {
             write_marks(out, None);
             out.bits(
@@ -152,23 +171,17 @@ impl Block<'_> {
                 values.iter().map(|value| if *value == NO_ROW { 0 } else { distance(value) }),
             );
         } else {
-            let mut before = NO_ROW;
-            write_marks(
-                out,
-                Some(marks(values, |value| {
-                    std::mem::replace(&mut before, value) != value && value != NO_ROW
-                })),
-            );
-            let firsts = values.chunk_by(|a, b| a == b).map(|run| &run[0]).filter(|&&value| value != NO_ROW);
-            out.bits(width, runs, firsts.map(distance));
+            write_marks(out, Some(self.runs));
+            let mut left = self.runs.reverse_bits();
+            let firsts = (0..runs).map(|_| {
+                let date = left.trailing_zeros() as usize;
+                left &= left - 1;
+                distance(&values[date])
+            });
+            out.bits(width, runs, firsts);
         }
         out.null();
     }
-}
-
-/// A bit for each value, from the highest down.
-fn marks(values: &[i64], mut is_marked: impl FnMut(i64) -> bool) -> u128 {
-    values.iter().fold(0, |bits, &value| bits << 1 | u128::from(is_marked(value))) << (128 - values.len())
 }
 
 /// The values of a block with this many dates, from its fields from `least` on.

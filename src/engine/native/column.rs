@@ -106,6 +106,10 @@ impl<I: Int> Column<I> {
         let shift = places - self.scale as i32;
         let (up, down) = (I::ten_to(shift.max(0) as u32)?, I::ten_to(shift.min(0).unsigned_abs())?);
         let round = |day: usize| {
+            // Most days of a sparse series.
+            if self.numerators[day].is_zero() {
+                return Some(I::zero());
+            }
             let (over, under) = (self.numerators[day].times(&up)?, self.denominator(day).times(&down)?);
             Some(match rounding {
                 Rounding::Nearest => over.div_round(&under),

@@ -147,8 +147,9 @@ fn exact_root<I: Int>(of: &Column<I>) -> Option<Column<I>> {
 /// A root that other nodes read keeps 48 bits, as a fraction over a power of two.
 fn float_root<I: Int>(of: &Column<I>, is_final: bool) -> Option<Column<I>> {
     let unit = 10_f64.powi(of.scale as i32);
-    let roots = (0..of.days())
-        .map(|day| (of.numerators[day].as_float() / of.denominator(day).as_float() / unit).max(0.0).sqrt());
+    let square = |day: usize| of.numerators[day].as_float() / of.denominator(day).as_float() / unit;
+    let roots =
+        (0..of.days()).map(|day| if of.numerators[day].is_positive() { square(day).sqrt() } else { 0.0 });
     if is_final {
         let unit = 10_f64.powi(ROUNDED_SCALE as i32);
         let scaled = |root: f64| (root < 1e12).then(|| I::from(i128::from((root * unit + 0.5) as i64)));

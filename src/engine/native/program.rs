@@ -19,14 +19,20 @@ use crate::store::{GroupedSet, Stretch};
 /// How many days the remembered lists of days may have in all.
 const DAYS_KEPT: usize = 1 << 19;
 
+/// Most series share a few lists of days.
+#[derive(Default)]
+struct KnownDays {
+    by_periods: HashMap<Vec<usize>, Arc<Days>>,
+    size: usize,
+}
+
 pub struct Program<'a> {
     pub job: &'a Job,
     pub stage: &'a Stage,
     pub facts: &'a Stretch,
     /// Those of the batch.
     periods: Vec<usize>,
-    /// By their periods, and how many days they have. Most series share a few.
-    known_days: Mutex<(HashMap<Vec<usize>, Arc<Days>>, usize)>,
+    known_days: Mutex<KnownDays>,
     pub ledgers: Ledgers,
     /// The nodes that other nodes read.
     pub consumed: HashSet<NodeId>,
@@ -84,15 +90,15 @@ impl<'a> Program<'a> {
 
     pub fn days(&self, periods: Vec<usize>) -> Arc<Days> {
         let known = || self.known_days.lock().expect("no holder panics");
-        if let Some(days) = known().0.get(&periods) {
+        if let Some(days) = known().by_periods.get(&periods) {
             return days.clone();
         }
         let (days, mut known) = (Arc::new(Days::new(self.job, periods.clone())), known());
-        if known.1 > DAYS_KEPT {
+        if known.size > DAYS_KEPT {
             *known = Default::default();
         }
-        known.1 += days.len();
-        known.0.insert(periods, days.clone());
+        known.size += days.len();
+        known.by_periods.insert(periods, days.clone());
         days
     }
 

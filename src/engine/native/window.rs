@@ -45,6 +45,9 @@ pub fn fold<I: Int>(of: &Column<I>, fold: Fold, starts: &[usize]) -> Option<Colu
             let squares = sums(&fill(of.numerators.iter().map(|value| value.times(value)))?, starts)?;
             let totals = sums(&of.numerators, starts)?;
             let spread = |((count, total), squares): ((u32, &I), &I)| {
+                if squares.is_zero() {
+                    return Some(I::zero());
+                }
                 squares.times(&I::from(count.into()))?.checked_sub(&total.times(total)?)
             };
             let numerators = fill(counts().zip(&totals).zip(&squares).map(spread))?;
