@@ -94,6 +94,10 @@ pub async fn compile(selectors: &Selectors, global: &Global) -> Result<(), Stop>
     }
     let compile = |node: &Node| -> Result<Option<String>> {
         let sql = match &node.kind {
+            Kind::Stage(stage) if stage.cube.reads_trino() => format!(
+                "-- Its facts are in Trino, out of psql's reach. `cube export --to trino:…` keeps the SQL that it runs there.\n{}",
+                crate::plan::compile(stage, &project)?
+            ),
             Kind::Stage(stage) => crate::plan::compile(stage, &project)?,
             Kind::Model(_, file) => {
                 let sql = project.render(file, Bindings::of(&node.name))?;

@@ -74,7 +74,9 @@ impl Plan {
 async fn are_built(cube: &Cube, project: &Project, database: &Database) -> Result<bool> {
     let client = database.connection().await?;
     let inputs = cube.inputs.iter().map(|&id| &project.dag[id]);
-    let tables = inputs.filter(|node| node.label() != "ephemeral").map(|node| &node.relation);
+    let tables = inputs
+        .filter(|node| node.label() != "ephemeral" && node.relation.catalog.is_none())
+        .map(|node| &node.relation);
     Ok(!try_join_all(tables.map(|table| exists(&client, table))).await?.contains(&false))
 }
 

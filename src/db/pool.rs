@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -13,6 +13,8 @@ use futures_util::future::join_all;
 use jiff::SignedDuration;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{CancelToken, Client};
+
+use tokio_util::sync::CancellationToken;
 
 use super::{Server, describe, literal};
 use crate::diagnostic::{Context, Result, problem};
@@ -42,7 +44,7 @@ pub struct Database {
 /// The connections that one piece of work has checked out.
 #[derive(Default)]
 struct Work {
-    cancelled: AtomicBool,
+    cancelled: CancellationToken,
     tickets: AtomicU64,
     busy: Mutex<HashMap<u64, CancelToken>>,
 }
@@ -103,15 +105,20 @@ impl Database {
 
     /// Tells the server to stop this work's queries: dropping their futures does not.
     pub async fn cancel(&self) {
-        self.work.cancelled.store(true, Ordering::SeqCst);
+        self.work.cancelled.cancel();
         let tokens: Vec<_> = self.work.busy().values().cloned().collect();
         // A server that cannot be reached has nothing of ours left to stop.
         let requests = join_all(tokens.iter().map(|token| token.cancel_query(self.server.tls.clone())));
         _ = tokio::time::timeout(PATIENCE, requests).await;
     }
 
+    /// For the rest of this work, which is not on this server.
+    pub fn cancellation(&self) -> CancellationToken {
+        self.work.cancelled.clone()
+    }
+
     pub fn check_cancelled(&self) -> Result<()> {
-        if self.work.cancelled.load(Ordering::SeqCst) { Err(problem!("cancelled")) } else { Ok(()) }
+        if self.work.cancelled.is_cancelled() { Err(problem!("cancelled")) } else { Ok(()) }
     }
 }
 
@@ -166,7 +173,7 @@ impl Drop for Connection {
     fn drop(&mut self) {
         self.work.busy().remove(&self.ticket);
         // A cancel request may still be on its way, and must not hit the next user's query.
-        if !self.is_reusable || self.work.cancelled.load(Ordering::SeqCst) {
+        if !self.is_reusable || self.work.cancelled.is_cancelled() {
             drop(self.client.take().map(Object::take));
         }
     }

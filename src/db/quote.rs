@@ -15,9 +15,17 @@ pub fn identifier(name: &str) -> String {
 
 /// For statements that take no parameters, such as COPY and DDL.
 pub fn literal(text: &str) -> String {
-    let quoted = text.replace('\'', "''");
     // The E form means the same whatever `standard_conforming_strings` says.
-    if quoted.contains('\\') { format!("E'{}'", quoted.replace('\\', "\\\\")) } else { format!("'{quoted}'") }
+    if text.contains('\\') {
+        format!("E{}", standard_literal(&text.replace('\\', "\\\\")))
+    } else {
+        standard_literal(text)
+    }
+}
+
+/// Where a backslash is never special, as in Trino.
+pub fn standard_literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
 }
 
 pub fn check_name(name: &str) -> Result<()> {
@@ -34,36 +42,61 @@ pub fn check_name(name: &str) -> Result<()> {
 /// A table or a view. It is displayed quoted, ready for SQL.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Relation {
+    /// Set if it is in Trino.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub catalog: Option<String>,
     pub schema: String,
     pub name: String,
 }
 
 impl Relation {
     pub fn new(schema: impl Into<String>, name: impl Into<String>) -> Self {
-        Self { schema: schema.into(), name: name.into() }
+        Self { catalog: None, schema: schema.into(), name: name.into() }
     }
 
     /// Reads `table` or `schema.table`. Each is taken as typed, and may be in double quotes.
     pub fn parse(text: &str, default_schema: &str) -> Self {
-        let unquoted = |name: &str| match name.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-            Some(inner) => inner.replace("\"\"", "\""),
-            None => name.to_owned(),
-        };
-        let is_outside_quotes = |&at: &usize| text[..at].matches('"').count().is_multiple_of(2);
-        match text.match_indices('.').map(|(at, _)| at).find(is_outside_quotes) {
-            Some(at) => Self::new(unquoted(&text[..at]), unquoted(&text[at + 1..])),
-            None => Self::new(default_schema, unquoted(text)),
+        match split_name(text) {
+            (schema, Some(name)) => Self::new(schema, unquoted(name)),
+            (name, None) => Self::new(default_schema, name),
         }
+    }
+
+    /// Reads `trino:catalog.schema.table`. `None` if the text does not begin so.
+    pub fn parse_trino(text: &str) -> Option<Result<Self>> {
+        let (catalog, rest) = split_name(text.strip_prefix("trino:")?);
+        let relation = Self::parse(&rest.unwrap_or_default().to_lowercase(), "");
+        if catalog.is_empty() || relation.schema.is_empty() || relation.name.is_empty() {
+            return Some(Err(problem!("`{text}` names no table").help("write trino:catalog.schema.table")));
+        }
+        // Trino knows no upper case in names.
+        Some(Ok(Self { catalog: Some(catalog.to_lowercase()), ..relation }))
     }
 
     /// The name for messages.
     pub fn plain(&self) -> String {
-        format!("{}.{}", self.schema, self.name)
+        let catalog = self.catalog.as_ref().map(|catalog| format!("trino:{catalog}.")).unwrap_or_default();
+        format!("{catalog}{}.{}", self.schema, self.name)
     }
+}
+
+fn unquoted(name: &str) -> String {
+    match name.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        Some(inner) => inner.replace("\"\"", "\""),
+        None => name.to_owned(),
+    }
+}
+
+/// The first name, and what follows its point.
+fn split_name(text: &str) -> (String, Option<&str>) {
+    let is_outside_quotes = |&at: &usize| text[..at].matches('"').count().is_multiple_of(2);
+    let point = text.match_indices('.').map(|(at, _)| at).find(is_outside_quotes);
+    (unquoted(&text[..point.unwrap_or(text.len())]), point.map(|at| &text[at + 1..]))
 }
 
 impl fmt::Display for Relation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.catalog.iter().try_for_each(|catalog| write!(f, "{}.", identifier(catalog)))?;
         write!(f, "{}.{}", identifier(&self.schema), identifier(&self.name))
     }
 }

@@ -3,16 +3,16 @@
 use itertools::Itertools;
 use tokio_postgres::Client;
 
-use crate::db::{Column, columns, describe, find_column};
+use super::hosts::Hosts;
+use crate::db::{Column, describe, find_column};
 use crate::diagnostic::wording::{count, quoted};
 use crate::diagnostic::{Diagnostic, Result, problem};
 use crate::metrics::{Operand, Part};
-use crate::plan::{FactsQuery, missing_sql, operand_sql, single_sql};
+use crate::plan::{Dialect, FactsQuery, missing_sql, non_finite_sql, single_sql};
 use crate::project::{Cube, FactTable, StoredAs};
-use crate::store::Snapshot;
 use crate::templates::Templates;
 
-fn parts_of(cube: &Cube, table: usize) -> impl Iterator<Item = &Part> {
+pub fn parts_of(cube: &Cube, table: usize) -> impl Iterator<Item = &Part> {
     cube.parts.iter().filter(move |stored| cube.table(stored.id) == table).map(|stored| &stored.part)
 }
 
@@ -20,7 +20,7 @@ fn parts_of(cube: &Cube, table: usize) -> impl Iterator<Item = &Part> {
 fn check_date(table: &FactTable, columns: &[Column]) -> Result<()> {
     let (name, place) = &table.date_column;
     let date = find_column(columns, name, &table.relation.plain()).map_err(|mistake| mistake.at(place))?;
-    if ["text", "character", "integer", "bigint", "numeric"]
+    if ["text", "char", "varchar", "integer", "bigint", "numeric", "decimal"]
         .iter()
         .any(|name| date.data_type.starts_with(name))
     {
@@ -31,10 +31,10 @@ fn check_date(table: &FactTable, columns: &[Column]) -> Result<()> {
     Ok(())
 }
 
-pub async fn columns_exist(cube: &Cube, client: &Client) -> Result<()> {
+pub async fn columns_exist(cube: &Cube, hosts: Hosts<'_>) -> Result<()> {
     let behind_enrichers = cube.tables.iter().flat_map(|table| table.with_sources().into_iter().skip(1));
     for table in behind_enrichers.filter(|table| table.pass.is_none()) {
-        let found = columns(client, &table.relation).await.map_err(|error| error.at(&cube.place))?;
+        let found = hosts.of(table).columns(&table.relation).await.map_err(|error| error.at(&cube.place))?;
         check_date(table, &found)?;
         for wanted in &table.presumed {
             find_column(&found, &wanted.column, &table.relation.plain())
@@ -42,7 +42,7 @@ pub async fn columns_exist(cube: &Cube, client: &Client) -> Result<()> {
         }
     }
     for (index, table) in cube.tables.iter().enumerate().filter(|(_, table)| table.pass.is_none()) {
-        let found = columns(client, &table.relation).await.map_err(|error| error.at(&cube.place))?;
+        let found = hosts.of(table).columns(&table.relation).await.map_err(|error| error.at(&cube.place))?;
         let find = |column: &str, place| {
             find_column(&found, column, &table.relation.plain()).map_err(|mistake| mistake.at(place))
         };
@@ -74,7 +74,7 @@ pub async fn columns_exist(cube: &Cube, client: &Client) -> Result<()> {
 
 /// What the database finds wrong with the cube's tables, metrics or dimensions.
 pub async fn find_fault(cube: &Cube, templates: &Templates, client: &Client) -> Option<Diagnostic> {
-    match columns_exist(cube, client).await {
+    match columns_exist(cube, Hosts { client, trino: None }).await {
         Ok(()) => blame(&FactsQuery::new(cube, None, templates).ok()?, client).await,
         Err(fault) => Some(fault),
     }
@@ -86,9 +86,22 @@ pub fn blame_enricher(cube: &Cube, statement: &str, error: &tokio_postgres::Erro
     passes.find_map(|pass| pass.enricher.blame(cube.calendar.grain, statement, error))
 }
 
-/// The enricher, metric or dimension whose SQL the database rejects, if that is why the facts could not be read.
-pub async fn blame(FactsQuery { cube, sources, .. }: &FactsQuery<'_>, client: &Client) -> Option<Diagnostic> {
-    for (index, table) in cube.tables.iter().enumerate() {
+/// Why the facts could not be read, as nearly as that can be told.
+pub async fn explain(error: Diagnostic, query: &FactsQuery<'_>, hosts: Hosts<'_>) -> Diagnostic {
+    let cube = query.cube;
+    // Trino's decimals have no NaN, so such a fact stops its query.
+    let suspects = cube.parts.iter().filter(|stored| query.dialects[cube.table(stored.id)].is_trino());
+    for stored in suspects.filter(|_| error.message().ends_with("[INVALID_CAST_ARGUMENT]")) {
+        if let Err(cause) = finite(stored, query, hosts).await {
+            return cause;
+        }
+    }
+    blame(query, hosts.client).await.unwrap_or_else(|| error.at(&cube.place))
+}
+
+/// The enricher, metric or dimension whose SQL PostgreSQL rejects, if that is why the facts could not be read.
+async fn blame(FactsQuery { cube, sources, .. }: &FactsQuery<'_>, client: &Client) -> Option<Diagnostic> {
+    for (index, table) in cube.tables.iter().enumerate().filter(|(_, table)| !table.is_in_trino()) {
         // Reading one row runs the enrichers and their checks.
         let first_row = format!("select from {} limit 1", sources[index]);
         if !table.passes().is_empty()
@@ -102,7 +115,9 @@ pub async fn blame(FactsQuery { cube, sources, .. }: &FactsQuery<'_>, client: &C
             .flatten()
             .chain(&table.filtered)
             .map(|member| (member.sql.clone(), &member.place));
-        for (sql, place) in members.chain(parts_of(cube, index).map(|part| (single_sql(part), &part.place))) {
+        for (sql, place) in members
+            .chain(parts_of(cube, index).map(|part| (single_sql(part, &Dialect::Postgres), &part.place)))
+        {
             let statement = format!("select from {} where {sql} is null", sources[index]);
             if let Err(error) = client.prepare(&statement).await {
                 let own = || describe(&error).at(place).note(format!("in {}", table.name()));
@@ -119,33 +134,25 @@ async fn count_facts(
     table: usize,
     condition: String,
     query: &FactsQuery<'_>,
-    client: &Client,
-) -> Result<i64> {
-    let conditions = query
-        .conditions(&query.cube.tables[table], query.cube.start)
-        .into_iter()
-        .chain([condition])
-        .join(" and ");
-    Ok(client
-        .query_typed_one(&format!("select count(*) from {} where {conditions}", query.sources[table]), &[])
-        .await?
-        .get(0))
+    hosts: Hosts<'_>,
+) -> Result<u64> {
+    let conditions = query.conditions(table, query.cube.start).into_iter().chain([condition]).join(" and ");
+    hosts
+        .of(&query.cube.tables[table])
+        .count("count(*)", &format!("from {} where {conditions}", query.sources[table]))
+        .await
 }
 
-pub async fn not_finite(
+/// Fails if the part is NaN or infinite in any fact.
+pub async fn finite(
     StoredAs { id, part, .. }: &StoredAs,
     query: &FactsQuery<'_>,
-    client: &Client,
-) -> Result<Diagnostic> {
+    hosts: Hosts<'_>,
+) -> Result<()> {
     let table = query.cube.table(*id);
-    let facts = count_facts(
-        table,
-        format!("{}::numeric in ('NaN', 'Infinity', '-Infinity')", operand_sql(part)),
-        query,
-        client,
-    )
-    .await?;
-    Ok(problem!(
+    let Some(condition) = non_finite_sql(part, &query.dialects[table]) else { return Ok(()) };
+    let facts @ 1.. = count_facts(table, condition, query, hosts).await? else { return Ok(()) };
+    Err(problem!(
         "`{}` is NaN or infinite in {} of {}",
         part.metric,
         count(facts, "row"),
@@ -156,28 +163,30 @@ pub async fn not_finite(
 }
 
 /// What would change the totals in silence: a misspelt filter value, and a required value that is missing.
-pub async fn warnings(query: &FactsQuery<'_>, client: &Client) -> Result<Vec<String>> {
+pub async fn warnings(query: &FactsQuery<'_>, hosts: Hosts<'_>) -> Result<Vec<String>> {
     let (cube, mut warnings) = (query.cube, Vec::new());
     for (index, filter) in cube.list.filters.iter().enumerate() {
-        let members = cube
-            .tables
-            .iter()
-            .zip(&query.sources)
-            .map(|(table, source)| format!("select {}::text from {source}", table.filtered[index].sql));
-        let sql = format!(
-            "select value from unnest($1::text[]) as listed (value)
-             where not exists (select from ({}) as facts (member) where member = listed.value)",
-            members.format(" union all ")
-        );
-        let rows = client.query(&sql, &[&filter.members.iter().flatten().collect_vec()]).await?;
-        if !rows.is_empty() {
-            let values = quoted(rows.iter().map(|row| row.get::<_, &str>(0)));
-            warnings.push(format!("{}: no fact has {values} as its {}", filter.place, filter.name));
+        let mut unseen = filter.members.iter().flatten().collect_vec();
+        for ((table, source), dialect) in cube.tables.iter().zip(&query.sources).zip(&query.dialects) {
+            let (member, listed) = (
+                dialect.text(&table.filtered[index].sql),
+                unseen.iter().map(|value| dialect.literal(value)).join(", "),
+            );
+            if !listed.is_empty() {
+                let seen = hosts
+                    .of(table)
+                    .rows(&format!("select distinct {member} from {source} where {member} in ({listed})"))
+                    .await?;
+                unseen.retain(|&value| !seen.iter().flatten().flatten().contains(value));
+            }
+        }
+        if !unseen.is_empty() {
+            warnings.push(format!("{}: no fact has {} as its {}", filter.place, quoted(unseen), filter.name));
         }
     }
     for StoredAs { id, part, .. } in cube.parts.iter().filter(|stored| stored.part.is_required) {
         let table = &cube.tables[cube.table(*id)];
-        if let facts @ 1.. = count_facts(cube.table(*id), missing_sql(part), query, client).await? {
+        if let facts @ 1.. = count_facts(cube.table(*id), missing_sql(part), query, hosts).await? {
             warnings.push(format!(
                 "`{}` is required, and is NULL in {} of {}",
                 part.metric,
@@ -189,15 +198,14 @@ pub async fn warnings(query: &FactsQuery<'_>, client: &Client) -> Result<Vec<Str
     Ok(warnings)
 }
 
-pub fn cardinality(cube: &Cube, snapshot: &Snapshot) -> Result<()> {
-    for (dimension, members) in
-        cube.list.slots.iter().zip(snapshot.leaves.slots.iter().map(|slot| &slot.members))
-    {
-        if let Some(limit) = dimension.max_cardinality.filter(|&limit| members.len() > limit) {
+/// `members` counts those of each slot.
+pub fn cardinality(cube: &Cube, members: impl Iterator<Item = usize>) -> Result<()> {
+    for (dimension, members) in cube.list.slots.iter().zip(members) {
+        if let Some(limit) = dimension.max_cardinality.filter(|&limit| members > limit) {
             return Err(problem!(
                 "`{}` has {}, and its `max_cardinality` is {limit}",
                 dimension.name,
-                count(members.len(), "member")
+                count(members, "member")
             )
             .at(&dimension.place)
             .help("look for stray values in the facts, or raise the limit"));

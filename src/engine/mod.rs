@@ -1,7 +1,10 @@
 //! Builds cube stages: reads the facts, evaluates the graph with one of two engines, and stores the result.
 
 mod checks;
+mod extent;
 mod facts;
+mod hosts;
+mod lake;
 mod native;
 mod scan;
 mod sql;
@@ -9,6 +12,7 @@ mod stage;
 
 pub use checks::{blame_enricher, find_fault};
 pub use facts::{Facts, read_facts};
+pub use lake::Lake;
 use serde::{Deserialize, Serialize};
 pub use stage::{Builder, Built, Source};
 

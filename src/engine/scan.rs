@@ -4,54 +4,34 @@ use itertools::Itertools;
 use tokio::task::JoinSet;
 use tokio_postgres::{Client, IsolationLevel};
 
-use crate::db::binary::{self, Fields};
+use super::extent::{Strays, day_number};
+use crate::db::binary::{self, Fields, Rows};
+use crate::db::trino::{self, Trino};
 use crate::db::{Connection, Database, literal};
-use crate::diagnostic::{Context, Result};
+use crate::diagnostic::{Context, Result, problem};
+use crate::metrics::Rule;
 use crate::plan::{FactsQuery, Scan};
 use crate::project::Cube;
 use crate::store::Collector;
 use crate::templates::Templates;
 
-/// Dates are checked against this before they are converted, since PostgreSQL's go far beyond.
-const YEARS_1_TO_9999: std::ops::RangeInclusive<i32> = -730_119..=2_921_939;
-
 /// Fewer pages than this are read sooner than another connection is opened.
 const PAGES_PER_CONNECTION: i64 = 1000;
-
-/// How many of a table's facts have no place in the cube.
-#[derive(Clone, Copy, Default)]
-pub struct Strays {
-    pub undated: i64,
-    pub endless: i64,
-    pub future: i64,
-}
-
-impl std::iter::Sum for Strays {
-    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
-        all.fold(Self::default(), |a, b| Self {
-            undated: a.undated + b.undated,
-            endless: a.endless + b.endless,
-            future: a.future + b.future,
-        })
-    }
-}
 
 /// What one connection has read.
 pub struct Share {
     pub collector: Collector,
     /// By stream.
     pub strays: Vec<Strays>,
-    /// The last date that is taken.
-    latest: i32,
 }
 
 impl Share {
-    pub fn new(collector: Collector, cube: &Cube, latest: i32) -> Self {
-        Self { collector, strays: vec![Strays::default(); cube.streams.len()], latest }
+    pub fn new(collector: Collector, strays: Vec<Strays>) -> Self {
+        Self { collector, strays }
     }
 
     fn sibling(&self) -> Self {
-        Self { collector: self.collector.sibling(), strays: self.strays.clone(), ..*self }
+        Self::new(self.collector.sibling(), self.strays.clone())
     }
 
     fn take(&mut self, row: &[u8]) -> Result<()> {
@@ -59,14 +39,37 @@ impl Share {
         let mut fields = Fields(row);
         let date = fields.int4();
         let strays = &mut self.strays[fields.int4().expect("a row has a stream") as usize];
-        match date {
-            None => strays.undated += facts,
-            Some(i32::MIN | i32::MAX) => strays.endless += facts,
-            Some(date) if date > self.latest => strays.future += facts,
-            Some(date) if !YEARS_1_TO_9999.contains(&date) => strays.endless += facts,
-            Some(_) => self.collector.push(row)?,
-        }
-        Ok(())
+        if strays.admit(date, facts) { self.collector.push(row) } else { Ok(()) }
+    }
+
+    /// Each row is taken in the form in which PostgreSQL would have sent it.
+    async fn read_trino(mut self, trino: &Trino, sql: &str, cube: &Cube) -> Result<Self> {
+        let (first_part, mut out) = (2 + cube.list.slots.len(), Rows::default());
+        let take = |row: trino::Row| {
+            for (column, value) in row.iter().enumerate() {
+                let Some(text) = value else {
+                    out.null();
+                    continue;
+                };
+                let misread = || problem!("Trino sent `{text}` for a number");
+                match (column, column.checked_sub(first_part).map(|part| cube.parts.get(part))) {
+                    (0, _) => out.int4(day_number(text)),
+                    (1, _) => out.int4(text.parse().map_err(|_| misread())?),
+                    (_, Some(None)) => out.int8(text.parse().map_err(|_| misread())?),
+                    (_, Some(Some(stored))) if stored.part.rule != Rule::Distinct => {
+                        let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+                        out.numeric(
+                            &[whole, fraction].concat().parse().map_err(|_| misread())?,
+                            fraction.len() as u32,
+                        )
+                    }
+                    _ => out.text(Some(text)),
+                };
+            }
+            self.take(&out.take())
+        };
+        trino.stream(sql, take).await?;
+        Ok(self)
     }
 
     /// `setup` comes first in its transaction.
@@ -80,8 +83,24 @@ impl Share {
     }
 }
 
-/// All the shares see the facts as they were at one moment.
+/// `trino` is needed if a table is there.
 pub async fn scan(
+    query: &FactsQuery<'_>,
+    first: Share,
+    database: &Database,
+    trino: Option<&Trino>,
+    templates: &Templates,
+) -> Result<Vec<Share>> {
+    let remote = trino.zip(query.trino_sql(templates)?).map(|(trino, sql)| (first.sibling(), trino, sql));
+    let mut shares = scan_postgres(query, first, database, templates).await?;
+    if let Some((share, trino, sql)) = remote {
+        shares.push(share.read_trino(trino, &sql, query.cube).await?);
+    }
+    Ok(shares)
+}
+
+/// All the shares see the facts as they were at one moment.
+async fn scan_postgres(
     query: &FactsQuery<'_>,
     first: Share,
     database: &Database,
@@ -90,8 +109,10 @@ pub async fn scan(
     let mut client = database.connection().await?;
     let scans = choose(query.cube, &client).await?;
     let statements = query.shares(&scans, templates)?;
-    if let [(sql, _)] = &statements[..] {
-        return Ok(vec![first.read(client, String::new(), sql.clone()).await?]);
+    match &statements[..] {
+        [] => return Ok(Vec::new()),
+        [(sql, _)] => return Ok(vec![first.read(client, String::new(), sql.clone()).await?]),
+        _ => {}
     }
     let holder = client.build_transaction().isolation_level(IsolationLevel::RepeatableRead).start().await?;
     // A table that was swapped or truncated between two connections' starts would be read in part from each.
@@ -126,7 +147,12 @@ pub async fn scan(
 /// How each table is best read.
 async fn choose(cube: &Cube, client: &Client) -> Result<Vec<Scan>> {
     let mut scans = vec![Scan::WHOLE; cube.tables.len()];
-    for (table, scan) in cube.tables.iter().zip(&mut scans).filter(|(table, _)| table.passes().is_empty()) {
+    for (table, scan) in cube
+        .tables
+        .iter()
+        .zip(&mut scans)
+        .filter(|(table, _)| table.passes().is_empty() && !table.is_in_trino())
+    {
         let members = table.members.iter().flatten().filter_map(|member| member.column.as_ref());
         let (name, columns) =
             (table.relation.to_string(), members.chain([&table.date_column.0]).collect_vec());

@@ -6,6 +6,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use tokio::sync::mpsc::{self, Sender};
 
+use super::extent::Extent;
 use super::native::{Job, Reach};
 use super::{Engine, Facts, sql};
 use crate::calendar::{Calendar, Period};
@@ -52,7 +53,7 @@ pub struct Built {
 impl Builder<'_> {
     /// `widest` is the number of keys that the largest stage on this cube has.
     pub async fn first(self, facts: Facts, widest: usize) -> Result<Built> {
-        let Facts { snapshot, calendar, coverage, last_fact, partial, .. } = facts;
+        let Facts { snapshot, extent: Extent { calendar, coverage, last_fact, partial, .. } } = facts;
         let (cube, source) = (&self.stage.cube, self.source(snapshot, widest)?);
         let (Source { snapshot, layout }, id) = (&*source, self.store.next_version().await?);
         let granularity = cube.calendar.grain;

@@ -11,18 +11,22 @@ use crate::db::{check_name, identifier};
 use crate::diagnostic::{Place, Result, SourceFile, problem};
 use crate::expr::parse_expression;
 
+/// In PostgreSQL, and in Trino.
+const AS_NUMBER: [&str; 2] =
+    ["trim_scale({}::numeric)", r"regexp_replace(cast(cast({} as decimal(38, 18)) as varchar), '\.?0*$')"];
+
 /// Each `data_type`, and what makes equal values of any type into the same text.
-const TYPES: [(&str, &str); 10] = [
-    ("string", "{}"),
-    ("text", "{}"),
-    ("integer", "trim_scale({}::numeric)"),
-    ("int", "trim_scale({}::numeric)"),
-    ("number", "trim_scale({}::numeric)"),
-    ("numeric", "trim_scale({}::numeric)"),
-    ("float", "trim_scale({}::numeric)"),
-    ("boolean", "{}::boolean"),
-    ("bool", "{}::boolean"),
-    ("date", "{}::date"),
+const TYPES: [(&str, [&str; 2]); 10] = [
+    ("string", ["{}"; 2]),
+    ("text", ["{}"; 2]),
+    ("integer", AS_NUMBER),
+    ("int", AS_NUMBER),
+    ("number", AS_NUMBER),
+    ("numeric", AS_NUMBER),
+    ("float", AS_NUMBER),
+    ("boolean", ["cast({} as boolean)"; 2]),
+    ("bool", ["cast({} as boolean)"; 2]),
+    ("date", ["cast({} as date)"; 2]),
 ];
 
 pub struct DimensionEntry {
@@ -30,7 +34,7 @@ pub struct DimensionEntry {
     pub place: Place,
     file: Arc<SourceFile>,
     classification: Option<Expr>,
-    cast: &'static str,
+    cast: [&'static str; 2],
 }
 
 /// How one table's facts give a dimension's members.
@@ -65,7 +69,7 @@ impl DimensionEntry {
         for mapped in spec.table_column_map.iter().flatten() {
             check_name(&mapped.column.value).map_err(|mistake| mistake.at(&file.place(&mapped.column)))?;
         }
-        let (classification, cast) = (classification.transpose()?, cast.transpose()?.unwrap_or("{}"));
+        let (classification, cast) = (classification.transpose()?, cast.transpose()?.unwrap_or(["{}"; 2]));
         Ok(Self { place: file.place(&spec.key), file: file.clone(), spec, classification, cast })
     }
 
@@ -85,7 +89,7 @@ impl DimensionEntry {
     }
 
     /// The dimension's members, given the column that it is in.
-    pub fn member(&self, mut member: MemberSql) -> MemberSql {
+    pub fn member(&self, mut member: MemberSql, is_in_trino: bool) -> MemberSql {
         let map = self.spec.table_column_map.as_deref().unwrap_or_default();
         if let Some((mut formula, text)) =
             self.classification.clone().zip(self.spec.classification_formula.as_ref())
@@ -102,7 +106,7 @@ impl DimensionEntry {
             });
             member = MemberSql { sql: format!("({formula})"), column: None, place: self.file.place(text) };
         }
-        MemberSql { sql: self.cast.replacen("{}", &member.sql, 1), ..member }
+        MemberSql { sql: self.cast[usize::from(is_in_trino)].replacen("{}", &member.sql, 1), ..member }
     }
 }
 

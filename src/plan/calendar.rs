@@ -6,7 +6,7 @@ use serde_json::json;
 use tokio_postgres::Client;
 use tokio_postgres::types::Type;
 
-use crate::calendar::{Calendar, Cell, DateRange, Period, Span, Step};
+use crate::calendar::{Calendar, Cell, DateRange, Period, Span, Step, days_between};
 use crate::diagnostic::{Result, problem};
 use crate::expr::{Graph, Node, NodeId};
 use crate::project::{CalendarRules, Cube};
@@ -104,6 +104,38 @@ impl<'a> CalendarQuery<'a> {
             "periods": self.periods,
         });
         templates.render("sql/calendar.sql", context)
+    }
+
+    /// What [`Self::fetch`] has given, as a query that needs none of PostgreSQL's functions or tables.
+    pub(super) fn listed(&self, calendar: &Calendar, templates: &Templates) -> Result<String> {
+        let (first, length) = (calendar.range.first, calendar.range.len() as i32);
+        let cells = (0..calendar.cells.len())
+            .flat_map(|cell| calendar.days_of(cell).map(move |_| calendar.cells[cell]));
+        let own = [
+            ("day".to_owned(), (0..length).collect_vec()),
+            ("period_day".to_owned(), cells.clone().map(|cell| days_between(first, cell.date)).collect()),
+            ("last_day".to_owned(), cells.map(|cell| cell.last_day as i32).collect()),
+        ];
+        let steps = self.steps.iter().map(|&step| {
+            let outside = if step.count > 0 { length } else { -1 };
+            (
+                step_column(step),
+                (0..length)
+                    .map(|day| calendar.step(step, day as usize).map_or(outside, |to| to as i32))
+                    .collect(),
+            )
+        });
+        let starts = self
+            .periods
+            .iter()
+            .map(|period| (format!("{}_start", period.name()), calendar.period_starts[period].clone()));
+        let columns = own
+            .into_iter()
+            .chain(steps)
+            .chain(starts)
+            .map(|(name, days)| json!({ "name": name, "days": days }));
+        templates
+            .render("sql/listed_calendar.sql", json!({ "first": first, "columns": columns.collect_vec() }))
     }
 
     /// It may reach past the range, to the end of the last fact's period.

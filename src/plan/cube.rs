@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::calendar::fixed_bounds;
 use super::printer::{Leaves, Printer, turnover_column};
-use super::{CalendarQuery, FactsQuery};
-use crate::calendar::{DateRange, Period, Span};
+use super::{CalendarQuery, Dialect, FactsQuery};
+use crate::calendar::{Calendar, DateRange, Period, Span};
 use crate::db::session_settings;
 use crate::diagnostic::Result;
 use crate::expr::{CellColumn, Node, NodeId};
@@ -30,9 +30,19 @@ pub struct Extent {
     pub coverage: Vec<[String; 2]>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+impl Extent {
+    fn fixed(range: DateRange, coverage: &[DateRange]) -> Self {
+        let coverage =
+            coverage.iter().map(|days| [days.first, days.last].map(|date| format!("date '{date}'")));
+        Self { bounds: fixed_bounds(range), coverage: coverage.collect() }
+    }
+}
+
+#[derive(Clone, Copy)]
 enum Output<'a> {
     Long,
+    /// The same in Trino, which needs the calendar as data, and the scale of each part.
+    Lake(&'a Calendar, &'a [u32]),
     /// With each key's scale.
     Wide(&'a [u32]),
     Cells,
@@ -77,14 +87,21 @@ impl StageQuery<'_> {
         scales: &[u32],
         templates: &Templates,
     ) -> Result<String> {
-        let coverage = coverage
-            .iter()
-            .map(|days| [days.first, days.last].map(|date| format!("date '{date}'")))
-            .collect();
+        self.render(self.stage.own_keys(), Output::Wide(scales), &Extent::fixed(range, coverage), templates)
+    }
+
+    /// The long table, in Trino's SQL. The calendar is that of all the stage's keys.
+    pub fn lake(
+        &self,
+        calendar: &Calendar,
+        coverage: &[DateRange],
+        scales: &[u32],
+        templates: &Templates,
+    ) -> Result<String> {
         self.render(
-            self.stage.own_keys(),
-            Output::Wide(scales),
-            &Extent { bounds: fixed_bounds(range), coverage },
+            &self.stage.keys,
+            Output::Lake(calendar, scales),
+            &Extent::fixed(calendar.range, coverage),
             templates,
         )
     }
@@ -98,6 +115,13 @@ impl StageQuery<'_> {
         let (graph, cube) = (&self.stage.graph, &self.stage.cube);
         let (dimensions, roots) = (cube.list.names(), keys.iter().map(|key| key.node).collect_vec());
         let nodes = graph.reach(roots.clone());
+        let days = CalendarQuery::new(cube, graph, &nodes);
+        let (dialect, calendar, scales) = match output {
+            Output::Lake(calendar, scales) => {
+                (Dialect::Trino(Default::default()), days.listed(calendar, templates)?, scales)
+            }
+            _ => (Dialect::Postgres, days.sql(&extent.bounds, templates)?, &[][..]),
+        };
         let total = GroupingSet::total(dimensions.len());
         let needs_parents = nodes.iter().any(|&id| matches!(graph[id], Node::Parent(_)));
         let needs_total = needs_parents || nodes.iter().any(|&id| matches!(graph[id], Node::Total(_)));
@@ -107,7 +131,7 @@ impl StageQuery<'_> {
         let is_grouped = |slot: usize| sets.iter().any(|set| set.keeps(slot));
         let slots = dimensions.iter().enumerate();
         let slots =
-            slots.map(|(slot, name)| json!({ "sentinel": sentinel(name), "is_grouped": is_grouped(slot) }));
+            slots.map(|(slot, name)| json!({ "sentinel": dialect.literal(&sentinel(name)), "is_grouped": is_grouped(slot) }));
         let grouping_set = grouping_set_sql(dimensions.len(), is_grouped);
         let list = |set: &&GroupingSet| {
             format!("({})", set.kept(dimensions.len()).map(|slot| format!("m{}", slot + 1)).format(", "))
@@ -118,8 +142,6 @@ impl StageQuery<'_> {
             .map(|stream| cube.tables[stream.table].lacks().0)
             .enumerate()
             .filter(|(_, lacks)| *lacks != 0);
-        let lacking = lacking
-            .map(|(stream, lacks)| format!("(stream <> {stream} or ({grouping_set}) & {lacks} = {lacks})"));
         let coverage = cube.tables.iter().zip(&extent.coverage).filter(|_| cube.frame().has_gaps);
         let coverage = coverage
             .map(|(table, [first, last])| json!({ "first": first, "last": last, "lacks": table.lacks() }));
@@ -129,10 +151,10 @@ impl StageQuery<'_> {
             _ => None,
         });
 
-        let printer = Printer::new(graph, Leaves::of(cube), &roots);
+        let printer = Printer::new(graph, Leaves::of(cube).in_dialect(&dialect, scales), &roots);
         let keys = keys.iter().enumerate().map(|(index, key)| {
             let value = match output {
-                Output::Long => printer.rounded(key.node),
+                Output::Long | Output::Lake(..) => printer.rounded(key.node),
                 Output::Wide(scales) => format!("round({}, {})", printer.numeric(key.node), scales[index]),
                 Output::Cells => printer.numeric(key.node),
             };
@@ -140,9 +162,10 @@ impl StageQuery<'_> {
         });
         let context = json!({
             "facts": self.facts,
-            "calendar": CalendarQuery::new(cube, graph, &nodes).sql(&extent.bounds, templates)?,
+            "sql": dialect.words(dimensions.len()),
+            "calendar": calendar,
             "is_daily": cube.calendar.grain == Period::Day,
-            "dim_key": dim_key(&dimensions),
+            "dim_key": dialect.literal(&dim_key(&dimensions)),
             "slots": slots.collect_vec(),
             "grouping_set": grouping_set,
             "sets": sets.iter().map(list).collect_vec(),
@@ -152,28 +175,31 @@ impl StageQuery<'_> {
             "lacking": lacking.collect_vec(),
             "coverage": coverage.collect_vec(),
             "parts": parts(cube),
-            "turnovers": nodes.iter().filter_map(|&id| self.turnover(id)).collect_vec(),
+            "turnovers": nodes.iter().filter_map(|&id| self.turnover(id, &dialect)).collect_vec(),
             "address_columns": address_columns.collect_vec(),
             "layers": printer.layers(),
             "keys": keys.collect_vec(),
-            "is_long": output == Output::Long,
-        "is_cells": output == Output::Cells,
+            "is_long": matches!(output, Output::Long | Output::Lake(..)),
+            "is_cells": matches!(output, Output::Cells),
         });
         templates.render("sql/cube.sql", context)
     }
 
-    fn turnover(&self, id: NodeId) -> Option<Value> {
+    fn turnover(&self, id: NodeId, dialect: &Dialect) -> Option<Value> {
         let (Node::Turnover(part, span), cube) = (&self.stage.graph[id], &self.stage.cube) else {
             return None;
         };
         let expiry = match span {
-            Span::Days(days) => format!("date + {days}"),
-            Span::ToDate(period) => format!("max(date) over (partition by {}_start) + 1", period.name()),
-            Span::All => "null::date".to_owned(),
+            Span::Days(days) => dialect.days_after("date", *days),
+            Span::ToDate(period) => {
+                dialect.days_after(&format!("max(date) over (partition by {}_start)", period.name()), 1)
+            }
+            Span::All => "cast(null as date)".to_owned(),
         };
+        let until = dialect.extreme(false, "next_sighting, expiry");
         let (position, lacks) = (cube.position(*part), cube.tables[cube.table(*part)].lacks());
         Some(
-            json!({ "column": turnover_column(position, *span), "ids": format!("p{}", position + 1), "expiry": expiry, "lacks": lacks }),
+            json!({ "column": turnover_column(position, *span), "ids": format!("p{}", position + 1), "expiry": expiry, "until": until, "lacks": lacks }),
         )
     }
 }

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use jiff::civil::Date;
 use serde_json::json;
 
-use super::{Leaves, Printer, day_sql, period_sql, roll_up_sql, single_sql};
+use super::{Dialect, Leaves, Printer, day_sql, period_sql, roll_up_sql, single_sql};
 use crate::calendar::{Period, add_days};
 use crate::db::{identifier, literal, raise};
 use crate::diagnostic::Result;
@@ -98,7 +98,7 @@ impl Enrichment<'_> {
                 )
             };
             let own = key(
-                &self.date(pass, &day_sql(table)),
+                &self.date(pass, &day_sql(table, &Dialect::Postgres)),
                 lookup.keys.iter().map(|key| key.sql.clone()).collect(),
             );
             let theirs = key("cube_date", pass.dimensions.iter().map(|name| identifier(name)).collect());
@@ -136,13 +136,13 @@ impl Enrichment<'_> {
                 restriction.sql(members[position.expect("it was kept for that")])
             });
             let value = |(id, part): &&(_, _)| match source.parts.iter().any(|(own, _)| own == id) {
-                true => single_sql(part),
+                true => single_sql(part, &Dialect::Postgres),
                 false => "null::numeric".to_owned(),
             };
             self.source(&source.table, &narrowing).map(|from| {
                 json!({
                     "from": from,
-                    "date": self.date(pass, &day_sql(&source.table)),
+                    "date": self.date(pass, &day_sql(&source.table, &Dialect::Postgres)),
                     "members": members.iter().map(|member| format!("{member}{cast}")).collect_vec(),
                     "parts": parts.iter().map(value).collect_vec(),
                     "conditions": restrictions.chain(narrowing.dates(&source.table)).collect_vec(),

@@ -2,14 +2,16 @@
 
 mod calendar;
 mod cube;
+mod dialect;
 mod enrich;
 mod facts;
+mod parts;
 mod printer;
 
 pub use calendar::{CalendarQuery, period_sql};
 pub use cube::{Extent, StageQuery, compile, fingerprint, grouping_set_sql};
+pub use dialect::{Dialect, Typed};
 pub use enrich::{Enrichment, Narrowing, Restriction};
-pub use facts::{
-    FactsQuery, Fetch, Scan, day_sql, facts_sql, missing_sql, operand_sql, roll_up_sql, single_sql,
-};
+pub use facts::{FactsQuery, Fetch, Scan, day_sql, facts_sql};
+pub use parts::{missing_sql, non_finite_sql, raw_sql, roll_up_sql, single_sql};
 pub use printer::{Leaves, Printer};

@@ -8,19 +8,14 @@ use std::collections::{HashMap, HashSet};
 use itertools::Itertools;
 use serde::Serialize;
 
+use super::Dialect;
 use super::calendar::step_column;
 use crate::calendar::Span;
-use crate::db::literal;
 use crate::diagnostic::{Result, problem};
-use crate::expr::{
-    CellColumn, Fold, Graph, Node, NodeId, Op, PartId, Precision, ROUNDED_SCALE, Rounding, SETTLED_SCALE,
-};
+use crate::expr::{CellColumn, Fold, Graph, Node, NodeId, Op, PartId, Precision, ROUNDED_SCALE, Rounding};
 use crate::metrics::GroupingSet;
 use crate::metrics::address::dim_key;
 use crate::project::Cube;
-
-/// Added to a dividend, this makes PostgreSQL work the quotient out to forty places.
-const FORTY_PLACES: &str = "0e-40";
 
 /// Products of products would otherwise double their places at each level.
 const KEPT_PLACES: u32 = 40;
@@ -57,6 +52,9 @@ pub struct Leaves {
     hides_total: bool,
     /// In place of columns, the SQL of each part, by its id.
     terms: Vec<String>,
+    dialect: Dialect,
+    /// Those of the parts, where the dialect needs to know them.
+    scales: Vec<u32>,
 }
 
 impl Leaves {
@@ -71,7 +69,11 @@ impl Leaves {
     pub fn of(cube: &Cube) -> Self {
         let (parts, tables) = cube.parts.iter().map(|stored| (stored.id, cube.table(stored.id))).unzip();
         let hides_total = cube.list.check(GroupingSet::total(cube.list.slots.len())).is_err();
-        Self { parts, tables, dimensions: cube.list.names(), hides_total, terms: Vec::new() }
+        Self { parts, tables, dimensions: cube.list.names(), hides_total, ..Self::default() }
+    }
+
+    pub fn in_dialect(self, dialect: &Dialect, scales: &[u32]) -> Self {
+        Self { dialect: dialect.clone(), scales: scales.to_owned(), ..self }
     }
 
     fn position(&self, part: PartId) -> usize {
@@ -126,13 +128,19 @@ impl<'a> Printer<'a> {
 
     fn with(graph: &'a Graph, leaves: Leaves, roots: &[NodeId], width: Option<usize>) -> Self {
         let nodes = graph.reach(roots.iter().copied());
-        let precisions = graph.precisions(roots.iter().copied(), |_| 0);
+        let scale = |part| if leaves.scales.is_empty() { 0 } else { leaves.scales[leaves.position(part)] };
+        let precisions = graph.precisions(roots.iter().copied(), scale);
         let mut uses = roots.iter().copied().counts();
         for &id in &nodes {
-            let repeats = matches!(
-                graph[id],
-                Node::Rank(_) | Node::Apply(Op::Sqrt, _) | Node::Window { fold: Fold::Variance, .. }
-            );
+            let repeats = match &graph[id] {
+                Node::Apply(Op::Multiply, factors) => {
+                    leaves.dialect.splits_product([0, 1].map(|factor| precisions[&factors[factor]]))
+                }
+                node => matches!(
+                    node,
+                    Node::Rank(_) | Node::Apply(Op::Sqrt, _) | Node::Window { fold: Fold::Variance, .. }
+                ),
+            };
             for &operand in graph[id].operands() {
                 *uses.entry(operand).or_default() += 1 + usize::from(repeats);
             }
@@ -168,7 +176,7 @@ impl<'a> Printer<'a> {
                 let layer = &mut printer.layers[depth - 1];
                 let columns =
                     if matches!(node, Node::Parent(_)) { &mut layer.of_parent } else { &mut layer.columns };
-                layer.is_fenced |= !is_window;
+                layer.is_fenced |= !is_window && !printer.leaves.dialect.is_trino();
                 let place = width.map(|width| {
                     format!("v{depth}_{}[{}]", columns.len() / width + 1, columns.len() % width + 1)
                 });
@@ -209,20 +217,24 @@ impl<'a> Printer<'a> {
         match self.precision(id) {
             Precision::Exact(_) if self.cut.contains(&id) => format!("trim_scale({})", self.numeric(id)),
             Precision::Exact(_) => self.numeric(id),
-            rounded => format!("round({}, {})", self.numeric(id), rounded.scale()),
+            rounded => self.leaves.dialect.rounded(&self.numeric(id), rounded.scale() as i32, false),
         }
     }
 
     /// The node, cast if its type is the database's to decide.
     pub fn numeric(&self, id: NodeId) -> String {
-        let cast = if self.foreign.contains(&id) { "::numeric" } else { "" };
-        format!("{}{cast}", self.texts[&id])
+        let term = &self.texts[&id];
+        if self.foreign.contains(&id) {
+            self.leaves.dialect.numeric(term, self.precision(id))
+        } else {
+            term.clone()
+        }
     }
 
     /// Without the last digits of a quotient, so that 1/3 × 3 equals 1 as it does natively.
     fn settled(&self, id: NodeId) -> String {
         if self.precision(id) == Precision::Rounded && self.graph.is_condition(id) == Some(false) {
-            format!("round({}, {SETTLED_SCALE})", self.numeric(id))
+            self.leaves.dialect.settled(&self.numeric(id))
         } else {
             self.texts[&id].clone()
         }
@@ -233,9 +245,10 @@ impl<'a> Printer<'a> {
     }
 
     fn print(&self, node: &Node) -> String {
+        let dialect = &self.leaves.dialect;
         match node {
             Node::Null => "null".to_owned(),
-            Node::Number(number) => format!("{}::numeric", number.to_plain_string()),
+            Node::Number(number) => dialect.constant(&number.to_plain_string()),
             Node::Part(part) => self
                 .leaves
                 .terms
@@ -248,24 +261,23 @@ impl<'a> Printer<'a> {
             Node::Parent(of) => self.numeric(*of),
             Node::Column(CellColumn::Date) => "period".to_owned(),
             Node::Column(CellColumn::DimKey) => {
-                format!("{}::text", literal(&dim_key(&self.leaves.dimensions)))
+                format!("cast({} as varchar)", dialect.literal(&dim_key(&self.leaves.dimensions)))
             }
             Node::Column(column) => column.name().to_owned(),
             Node::Apply(op, operands) => self.apply(*op, operands),
             Node::Shift { of, by } => {
-                format!(
-                    "lag({}, day - {}) over (partition by series order by day)",
-                    self.numeric(*of),
-                    step_column(*by)
-                )
+                let (of, to) = (self.numeric(*of), step_column(*by));
+                let call = if by.count > 0 {
+                    format!("lead({of}, {to} - day)")
+                } else {
+                    format!("lag({of}, day - {to})")
+                };
+                format!("{call} over (partition by series order by day)")
             }
-            Node::Window { of, fold, span } => self.window(&self.numeric(*of), *fold, *span),
+            Node::Window { of, fold, span } => self.window(*of, *fold, *span),
             Node::Total(of) => {
-                let total = self.leaves.total();
-                format!(
-                    "max({}) filter (where grouping_set = {total}) over (partition by day)",
-                    self.numeric(*of)
-                )
+                let (total, of) = (self.leaves.total(), self.numeric(*of));
+                format!("max(case when grouping_set = {total} then {of} end) over (partition by day)")
             }
             Node::Rank(of) => {
                 let is_ranked = format!("has_facts and {} is not null", self.numeric(*of));
@@ -273,7 +285,7 @@ impl<'a> Printer<'a> {
                 let rank = format!(
                     "rank() over (partition by day, grouping_set, {is_ranked} order by {order} desc)"
                 );
-                format!("case when {is_ranked} then {rank}::numeric end")
+                format!("case when {is_ranked} then {} end", dialect.numeric(&rank, Precision::Exact(0)))
             }
             Node::Sql { pieces, operands, windowed } => {
                 let pieces: Vec<_> = pieces
@@ -296,7 +308,8 @@ impl<'a> Printer<'a> {
         format!("{call} OVER (PARTITION BY grouping_set = {}{comma} {rest}", self.leaves.total())
     }
 
-    fn window(&self, of: &str, fold: Fold, span: Span) -> String {
+    fn window(&self, id: NodeId, fold: Fold, span: Span) -> String {
+        let (of, dialect) = (self.numeric(id), &self.leaves.dialect);
         let over = match span {
             Span::Days(days) => {
                 format!("over (partition by series order by day rows {} preceding)", days - 1)
@@ -311,13 +324,11 @@ impl<'a> Printer<'a> {
         };
         match fold {
             Fold::Sum => format!("sum({of}) {over}"),
-            Fold::Count => format!("count({of}) {over}::numeric"),
+            Fold::Count => dialect.numeric(&format!("count({of}) {over}"), Precision::Exact(0)),
             Fold::First => format!("first_value({of}) {over}"),
             Fold::Min => format!("min({of}) {over}"),
             Fold::Max => format!("max({of}) {over}"),
-            Fold::Variance => {
-                format!("case count({of}) {over} when 1 then 0 else var_samp({of} + 0e-20) {over} end")
-            }
+            Fold::Variance => dialect.variance(&of, self.precision(id), &over),
         }
     }
 
@@ -330,37 +341,32 @@ impl<'a> Printer<'a> {
         };
         let settled = |index: usize| self.settled(operands[index]);
         let number = |index: usize| self.settled_number(operands[index]);
-        let call = |name: &str| format!("{name}({})", (0..operands.len()).map(text).format(", "));
+        let (dialect, all) = (&self.leaves.dialect, || (0..operands.len()).map(text).join(", "));
         match op {
             Op::Add => format!("({} + {})", term(0), term(1)),
             Op::Subtract => format!("({} - {})", term(0), term(1)),
-            Op::Multiply => format!("({} * {})", term(0), term(1)),
+            Op::Multiply => {
+                dialect.product([&term(0), &term(1)], [0, 1].map(|factor| self.precision(operands[factor])))
+            }
             // Quotients that cancel leave a trace in the last places, which must count as 0.
-            Op::Divide if self.precision(operands[1]) == Precision::Rounded => format!(
-                "(({} + {FORTY_PLACES}) / case when {} <> 0 then {} end)",
-                numeric(0),
-                number(1),
-                numeric(1)
-            ),
-            Op::Divide => format!("(({} + {FORTY_PLACES}) / nullif({}, 0))", numeric(0), numeric(1)),
+            Op::Divide if self.precision(operands[1]) == Precision::Rounded => dialect
+                .quotient(&numeric(0), &format!("case when {} <> 0 then {} end", number(1), numeric(1))),
+            Op::Divide => dialect.quotient(&numeric(0), &format!("nullif({}, 0)", numeric(1))),
             Op::Compare(comparison) => format!("({} {} {})", settled(0), comparison.symbol(), settled(1)),
             Op::And => format!("({} and {})", text(0), text(1)),
             Op::Or => format!("({} or {})", text(0), text(1)),
             Op::Not => format!("(not {})", text(0)),
             Op::IsNull => format!("({} is null)", text(0)),
             Op::If => format!("case when {} then {} else {} end", text(0), text(1), text(2)),
-            Op::Coalesce => call("coalesce"),
-            Op::Greatest => call("greatest"),
-            Op::Least => call("least"),
+            Op::Coalesce => format!("coalesce({})", all()),
+            Op::Greatest | Op::Least => dialect.extreme(op == Op::Greatest, &all()),
             Op::Abs => format!("abs({})", numeric(0)),
             Op::Sign => format!("sign({})", number(0)),
-            Op::Round(Rounding::Nearest, places) => format!("round({}, {places})", number(0)),
-            Op::Round(Rounding::TowardZero, places) => format!("trunc({}, {places})", number(0)),
+            Op::Round(Rounding::Nearest, places) => dialect.rounded(&number(0), places, false),
+            Op::Round(Rounding::TowardZero, places) => dialect.rounded(&number(0), places, true),
             Op::Round(Rounding::Down, _) => format!("floor({})", number(0)),
             Op::Round(Rounding::Up, _) => format!("ceil({})", number(0)),
-            Op::Sqrt => {
-                format!("sqrt(case when {} >= 0 then abs({}) + {FORTY_PLACES} end)", number(0), numeric(0))
-            }
+            Op::Sqrt => dialect.root(&numeric(0), &format!("{} >= 0", number(0))),
         }
     }
 }

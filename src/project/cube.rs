@@ -341,6 +341,10 @@ impl Cube {
             .sorted_by_key(|&stream| self.streams[stream].table)
     }
 
+    pub fn reads_trino(&self) -> bool {
+        self.tables.iter().flat_map(FactTable::origins).any(FactTable::is_in_trino)
+    }
+
     pub fn has_own_calendar(&self, settings: &Settings) -> bool {
         let CalendarRules { week_start, fiscal_year_start, table, .. } = &self.calendar;
         table.is_some()

@@ -117,6 +117,10 @@ impl FactTable {
         GroupingSet::rolling_up(self.members.iter().positions(Option::is_none))
     }
 
+    pub fn is_in_trino(&self) -> bool {
+        self.relation.catalog.is_some()
+    }
+
     pub fn is_in(&self, set: GroupingSet) -> bool {
         set.0 & self.lacks().0 == self.lacks().0
     }

@@ -148,7 +148,7 @@ impl Finder<'_> {
             if mapped.is_none() && entry.needs_column() {
                 table.presumed.push(dimension.clone());
             }
-            return Ok(entry.member(mapped.unwrap_or(usual)));
+            return Ok(entry.member(mapped.unwrap_or(usual), table.is_in_trino()));
         };
         if table.lookups.iter().all(|lookup| lookup.dimension != dimension.name) {
             let lookup = self.inside(name, |finder, enricher| {
@@ -165,7 +165,7 @@ impl Finder<'_> {
         }
         let position = table.lookups.iter().position(|lookup| lookup.dimension == dimension.name);
         let found = MemberSql::of_column(&format!("cube_d{}", position.expect("just added") + 1), &place);
-        Ok(MemberSql { column: None, ..entry.member(found) })
+        Ok(MemberSql { column: None, ..entry.member(found, false) })
     }
 
     fn enriched(

@@ -68,6 +68,8 @@ pub struct SourceSpec {
     pub schema: Option<String>,
     /// It must be the one that is connected to.
     pub database: Option<String>,
+    /// If the tables are in Trino, their catalog there. Only cubes can read them.
+    pub trino_catalog: Option<String>,
     pub managed_by: Option<Manager>,
     #[serde(default)]
     pub quoting: Quoting,

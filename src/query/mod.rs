@@ -93,8 +93,7 @@ impl Desk {
     pub async fn explain(&self, question: &Question) -> Result<String, Refusal> {
         let (project, today) = (&*self.project, self.today()?);
         question.check(today).map_err(Refusal::Mistake)?;
-        let subject =
-            Subject::new(question, project, self.published(&question.source, &self.store).await?.as_ref())?;
+        let subject = Subject::new(question, project, self.published(question, &self.store).await?.as_ref())?;
         execute::check_dimensions(&subject, question, project, &*self.store.database.connection().await?)
             .await?;
         let statement = Writer::new(question, today, &project.templates)
@@ -146,8 +145,7 @@ impl Desk {
         for retries in (0..=RETRIES).rev() {
             let attempt = async {
                 // All of them read one build.
-                let (published, mut readings) =
-                    (self.published(&questions[0].source, store).await?, Vec::new());
+                let (published, mut readings) = (self.published(&questions[0], store).await?, Vec::new());
                 for question in questions {
                     let output = self.output(question, is_for_comparing);
                     readings.push(self.answer(question, published.as_ref(), output, today, store).await?);
@@ -216,9 +214,21 @@ impl Desk {
         Ok(Timestamp::now().in_tz(&self.project.settings.timezone).context("cannot tell the date")?.date())
     }
 
+    /// Queries run in PostgreSQL, where only a cube has such facts.
+    fn needs_trino(&self, question: &Question) -> bool {
+        let reads_trino =
+            |subject: Subject| subject.with_given().iter().any(|subject| subject.cube.reads_trino());
+        self.project.dag.iter().any(|(_, node)| node.relation.catalog.is_some())
+            && Subject::new(question, &self.project, None).is_ok_and(reads_trino)
+    }
+
     /// Of each cube, the last stage that is published: it has passed the most gates.
-    async fn published(&self, source: &Source, store: &Store) -> Result<Option<Published>, Refusal> {
-        let Source::Cube(named) = source else { return Ok(None) };
+    async fn published(&self, question: &Question, store: &Store) -> Result<Option<Published>, Refusal> {
+        let named = match &question.source {
+            Source::Cube(named) => named,
+            Source::Facts if self.needs_trino(question) => &None,
+            Source::Facts => return Ok(None),
+        };
         let (state, project) = (store.state().await?, &self.project);
         let stages = project.dag.iter().filter_map(|(_, node)| node.stage());
         let mut stages =

@@ -14,7 +14,7 @@ use crate::diagnostic::Result;
 use crate::expr::{Node, Precision, ROUNDED_SCALE};
 use crate::metrics::{GroupingSet, Rule};
 use crate::plan::{
-    Enrichment, Extent, Fetch, Leaves, Narrowing, Printer, Restriction, StageQuery, facts_sql,
+    Dialect, Enrichment, Extent, Fetch, Leaves, Narrowing, Printer, Restriction, StageQuery, facts_sql,
     grouping_set_sql, period_sql, roll_up_sql,
 };
 use crate::project::{Cube, Key, Shape, Stage};
@@ -93,7 +93,14 @@ impl<'a> Writer<'a> {
             let narrowing = if stream.shape == Shape::Changes { &of_balance } else { narrowing };
             let (source, conditions) =
                 (enrichment.source(table, narrowing)?, sql(true).chain(narrowing.dates(table)).collect());
-            Ok(Fetch { stream: index, source, conditions, restrictions, is_grouped: by_day })
+            Ok(Fetch {
+                stream: index,
+                source,
+                dialect: Dialect::Postgres,
+                conditions,
+                restrictions,
+                is_grouped: by_day,
+            })
         };
         let fetches: Result<Vec<_>> = streams.iter().map(fetch).collect();
         facts_sql(cube, fetches?.into_iter(), narrowing.first, self.templates)

@@ -49,7 +49,7 @@ impl Run<'_> {
         } else {
             let mut facts =
                 read_facts(&stage.cube, self.plan.request.through, project, &store.database, memory).await?;
-            result.warnings.append(&mut facts.warnings);
+            result.warnings.append(&mut facts.extent.warnings);
             let built = builder.first(facts, dag.most_keys(&stage.cube)).await?;
             if let Some(before) = before.filter(|before| before.dimensions != built.build.dimensions) {
                 let (old, new) = (dim_key(&before.dimensions), dim_key(&built.build.dimensions));

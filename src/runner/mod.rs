@@ -5,6 +5,7 @@ mod audit;
 mod cube;
 mod gates;
 mod hooks;
+mod lake;
 mod model;
 mod node;
 mod preflight;
@@ -23,6 +24,7 @@ use std::time::Instant;
 
 use itertools::Itertools;
 use jiff::Timestamp;
+pub use lake::LakeExport;
 pub use request::{Action, Request};
 pub use results::{NodeResult, RunResults, Status};
 pub use standing::Standing;

@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::{Action, Plan, Request, Standing, Stop};
 use crate::db::check_name;
+use crate::db::trino::Trino;
 use crate::diagnostic::{Mistakes, Result, problem};
 use crate::engine::Engine;
 use crate::plan::fingerprint;
@@ -34,6 +35,12 @@ impl<'a> Plan<'a> {
         let (mut engines, mut mistakes) = (HashMap::new(), Mistakes::default());
         for (id, stage) in selection.iter().filter_map(|&id| Some((id, dag[id].stage()?))) {
             engines.extend(mistakes.keep(Engine::choose(stage, request.engine)).map(|engine| (id, engine)));
+            if stage.parent.is_none() && stage.cube.reads_trino() && request.action == Action::Build {
+                let trino = Trino::from_environment(&project.settings.timezone, Default::default());
+                mistakes.keep(trino.map_err(|mistake| {
+                    mistake.note(format!("`{}` reads {}", stage.name, stage.cube.facts()))
+                }));
+            }
             let Some(through) = request.through else { continue };
             let first = &stage.cube.name;
             if !selection.contains(&dag.find(first)?) {

@@ -40,7 +40,7 @@ pub use publish::{Candidate, Contents, Terms};
 pub use replace::not_ours;
 pub use revision::{Destination, Outlet, Parcel, Revision, Written};
 use serde_json::json;
-pub use snapshot::{Collector, Leaves, PartValues, Run, Snapshot, Stretch};
+pub use snapshot::{Collector, KEPT_PLACES, Leaves, PartValues, Run, Snapshot, Stretch};
 pub use state::{Inputs, Published, State};
 pub use tables::Columns;
 use tokio_postgres::Client;

@@ -72,7 +72,7 @@ impl Reading {
         match lower.split(['(', ' ']).next().unwrap_or_default() {
             _ if lower.ends_with(']') => Self::Other,
             "text" | "varchar" | "char" | "character" | "bpchar" | "citext" => Self::Text,
-            "smallint" | "integer" | "int" | "bigint" | "int2" | "int4" | "int8" => {
+            "tinyint" | "smallint" | "integer" | "int" | "bigint" | "int2" | "int4" | "int8" => {
                 Self::Number { mark: None, is_whole: true }
             }
             "numeric" | "decimal" | "real" | "float" | "float4" | "float8" | "double" | "money" => {

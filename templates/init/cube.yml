@@ -1,5 +1,5 @@
 name: {{ name }}
-{% if source %}
+{% if source and source.catalog is not defined %}
 # Give the connection with --database-url or CUBE_DATABASE_URL.
 database: external
 {% else %}

@@ -1,4 +1,6 @@
 {# A cube stage: the facts rolled up, spread over a calendar with no gaps, then one layer per level of formulas. #}
+{# It runs in PostgreSQL and in Trino. `sql` has the words in which they differ. #}
+{% macro rolls_up(set, slots) %}{{ sql.bit_and }}({{ set }}, {{ slots }}) = {{ slots }}{% endmacro %}
 {% set members %}{% for slot in slots %}, m{{ loop.index }}{% endfor %}{% endset %}
 with facts as (
     {{ facts|trim|indent }}
@@ -9,7 +11,7 @@ calendar as (
 ),
 
 {% set grouped_members %}
-{% for slot in slots %}{{ "" if slot.is_grouped else "null::text as " }}m{{ loop.index }}, {% endfor %}
+{% for slot in slots %}{{ "" if slot.is_grouped else "cast(null as " ~ sql.text ~ ") as " }}m{{ loop.index }}, {% endfor %}
 {% endset %}
 {% set is_regrouped = turnovers or lacking %}
 {{ "grouped" if is_regrouped else "rolled_up" }} as (
@@ -23,19 +25,22 @@ calendar as (
         {{ sets|join(",\n        ") }}
     )
 {% if lacking %}
-    having {{ lacking|join(" and ") }}  -- a table is in no set that keeps a dimension which it lacks
+    -- A table is in no set that keeps a dimension which it lacks.
+    having {% for stream, lacks in lacking %}{{ " and " if not loop.first }}(stream <> {{ stream }} or {{ rolls_up(grouping_set, lacks) }}){% endfor %}
+
 {% endif %}
 ),
 
 {% for turnover in turnovers %}
 -- An id counts from each sighting until its next, or until the window leaves that day behind.
 {{ turnover.column }} as (
-    select grouping_set{{ members }}, date, least(lead(date) over (partition by grouping_set{{ members }}, id order by date), expiry) as until
-    from (select {{ grouping_set }} as grouping_set, {{ grouped_members }}date, {{ turnover.ids }} as id
-          from facts where {{ turnover.ids }} is not null
-          group by date, {{ turnover.ids }}, grouping sets ({{ sets|join(", ") }})) as sightings
+    select grouping_set{{ members }}, date, {{ turnover.until }} as until
+    from (select *, lead(date) over (partition by grouping_set{{ members }}, id order by date) as next_sighting
+          from (select {{ grouping_set }} as grouping_set, {{ grouped_members }}date, {{ turnover.ids }} as id
+                from facts where {{ turnover.ids }} is not null
+                group by date, {{ turnover.ids }}, grouping sets ({{ sets|join(", ") }})) as seen) as sightings
     join (select date, {{ turnover.expiry }} as expiry from calendar) as expiries using (date)
-    where grouping_set & {{ turnover.lacks }} = {{ turnover.lacks }}
+    where {{ rolls_up("grouping_set", turnover.lacks) }}
 ),
 
 {% endfor %}
@@ -46,16 +51,16 @@ rolled_up as (
            {{ part.roll_up }} as {{ part.column }},
 {% endfor %}
 {% for turnover in turnovers %}
-           sum({{ turnover.column }})::numeric as {{ turnover.column }},
+           cast(sum({{ turnover.column }}) as {{ sql.whole }}) as {{ turnover.column }},
 {% endfor %}
            bool_or(has_facts) as has_facts
     from (select *{% for turnover in turnovers %}, 0 as {{ turnover.column }}{% endfor %} from grouped
 {% for turnover in turnovers %}
           union all
-          select grouping_set{{ members }}, changes.date{{ ", null" * parts|length }}, false
+          select grouping_set{{ members }}, changed_on{{ ", null" * parts|length }}, false
                  {%- for other in turnovers %}, {{ "change" if other.column == turnover.column else 0 }}{% endfor %}
 
-          from {{ turnover.column }}, lateral (values (date, 1), (until, -1)) as changes (date, change)
+          from {{ turnover.column }} cross join unnest(array[date, until], array[1, -1]) as changes (changed_on, change)
 {% endfor %}
           ) as all_rows
     group by grouping_set{{ members }}, date
@@ -63,33 +68,43 @@ rolled_up as (
 
 {% endif %}
 numbered as (
-    select dense_rank() over (order by grouping_set{{ members }}) as series, * from rolled_up
+    select {{ sql.series }} as series, * from rolled_up
 ),
 
+{% macro address(set) %}
+concat_ws('::', cast(null as {{ sql.text }})
+{% for slot in slots %}
+                     , case when {{ rolls_up(set, 2 ** loop.index0) }} then {{ slot.sentinel }} else encoded{{ loop.index }} end
+{% endfor %}
+           )
+{%- endmacro %}
 -- In an address, whatever could be taken for a separator, a sentinel or a wildcard is percent-encoded.
-series as materialized (
+series as {{ sql.materialized }}(
     select series, grouping_set,
-           array_to_string(array_agg(coalesce(encoded, sentinel) order by slot), '::') as dim_key_grouping,
-           array_to_string(array_agg(label order by slot), '::') as dim_value,
+           {{ address("grouping_set") }} as dim_key_grouping,
 {% if parent_sets %}
-           array_to_string(array_agg(case when (case grouping_set{% for set, parent in parent_sets %} when {{ set }} then {{ parent }}{% endfor %} end)
-                                               >> (slot::integer - 1) & 1 = 0 then encoded else sentinel end order by slot), '::') as parent_address,
+           {{ address("parent_set") }} as parent_address,
 {% endif %}
-           (count(sentinel) - count(label))::integer as cube_level
-    from (select distinct series, grouping_set{{ members }} from numbered) as found
-    left join lateral (
-        select slot, sentinel, case when kept then label end as label,
-               case when not kept then null
-                    when member like 'dim\_%' or member in ('*', '(null)', '(empty)')
-                    then '%' || upper(to_hex(ascii(member))) || substr(escaped, 2)
-                    else escaped end as encoded
-        from unnest(array[{{ members[2:] }}]::text[], array[{{ slots|map(attribute="sentinel")|map("literal")|join(", ") }}]::text[])
-             with ordinality as slots (member, sentinel, slot),
-             lateral (select grouping_set >> (slot::integer - 1) & 1 = 0 as kept,
-                             coalesce(nullif(coalesce(member, '(null)'), ''), '(empty)') as label) as labelled,
-             replace(regexp_replace(label, '%(?=[0-9A-Fa-f]{2})', '%25', 'g'), ':', '%3A') as escaped
-    ) as slots on true
-    group by series, grouping_set
+           concat_ws('::', cast(null as {{ sql.text }})
+{% for slot in slots %}
+                     , case when not {{ rolls_up("grouping_set", 2 ** loop.index0) }} then label{{ loop.index }} end
+{% endfor %}
+           ) as dim_value,
+           cast(0{% for slot in slots %} + grouping_set / {{ 2 ** loop.index0 }} % 2{% endfor %} as integer) as cube_level
+    from (select *
+{% for slot in slots %}
+{% set member, escaped = "m" ~ loop.index, "replace(regexp_replace(label" ~ loop.index ~ ", '%(?=[0-9A-Fa-f]{2})', '%25'" ~ sql.everywhere ~ "), ':', '%3A')" %}
+                 , case when {{ member }} = '*' then '%2A'
+                        when {{ member }} in ('(null)', '(empty)') then '%28' || substr({{ member }}, 2)
+                        when starts_with({{ member }}, 'dim_') then '%64' || substr({{ escaped }}, 2)
+                        else {{ escaped }} end as encoded{{ loop.index }}
+{% endfor %}
+{% if parent_sets %}
+                 , case grouping_set{% for set, parent in parent_sets %} when {{ set }} then {{ parent }}{% endfor %} end as parent_set
+{% endif %}
+          from (select *{% for slot in slots %}, coalesce(nullif(coalesce(m{{ loop.index }}, '(null)'), ''), '(empty)') as label{{ loop.index }}{% endfor %}
+
+                from (select distinct series, grouping_set{{ members }} from numbered) as found) as labelled) as encoded
 ),
 
 layer_0 as (
@@ -107,13 +122,13 @@ layer_0 as (
            coalesce({{ turnover.column }}, 0) as {{ turnover.column }},
 {% endfor %}
 {% for table in coverage %}
-           case when series.grouping_set & {{ table.lacks }} = {{ table.lacks }}
+           case when {{ rolls_up("series.grouping_set", table.lacks) }}
                 then calendar.date >= {{ table.first }} and period <= {{ table.last }} end as covered{{ loop.index }},
 {% endfor %}
 {% if is_daily %}
-           has_facts is true as has_facts
+           coalesce(has_facts, false) as has_facts
 {% else %}
-           bool_or(has_facts is true) over (partition by series.series, period order by day) as has_facts
+           bool_or(coalesce(has_facts, false)) over (partition by series.series, period order by day) as has_facts
 {% endif %}
     from series
     cross join calendar
@@ -135,14 +150,16 @@ cells as (
 )
 
 {% if is_long %}
-select date, {{ dim_key|literal }}::text as dim_key, dim_key_grouping, dim_value, metric_key, metric_value, key.cube_level
+{# Trino allows an array's constructor 254 elements. #}
+{% macro array(elements) %}{% for some in elements|batch(250) %}{{ " || " if not loop.first }}array[{{ some|join(", ") }}]{% endfor %}{% endmacro %}
+{% set values %}{% for key in keys %}k{{ loop.index }} {% endfor %}{% endset %}
+select date, cast({{ dim_key }} as {{ sql.text }}) as dim_key, dim_key_grouping, dim_value, cast(metric_key as {{ sql.text }}) as metric_key,
+       metric_value, case when is_base then cube_level end as cube_level
 from cells
 join series using (series)
-cross join lateral (values
-{% for key in keys %}
-    ({{ key.name|literal }}, k{{ loop.index }}, {{ "series.cube_level" if key.is_base else "null::integer" }}){{ "" if loop.last else "," }}
-{% endfor %}
-) as key (metric_key, metric_value, cube_level)
+cross join unnest({{ array(keys|map(attribute="name")|map("literal")) }},
+                  {{ array(values|split) }},
+                  {{ array(keys|map(attribute="is_base")|map("tojson")) }}) as keyed (metric_key, metric_value, is_base)
 where metric_value <> 0 or metric_value = 0 and has_facts
 {% elif is_cells %}
 select * from cells join (select distinct series, grouping_set{{ members }} from numbered) as series using (series)

@@ -1,6 +1,7 @@
-//! `cube export`: what is published, as CSV or Parquet.
+//! `cube export`: what is published, as CSV or Parquet; or a cube that Trino works out, as a table there.
 
 mod csv;
+mod lake;
 mod output;
 mod parquet;
 mod selection;
@@ -23,7 +24,8 @@ use crate::store::Store;
 #[command(after_help = "Examples:
   cube export fact_sales_daily > sales.csv
   cube export metrics_daily --output metrics.parquet
-  cube export metrics_daily --by region,category --keys revenue,revenue_ytd --from 2024-01-01")]
+  cube export metrics_daily --by region,category --keys revenue,revenue_ytd --from 2024-01-01
+  cube export metrics_daily --to trino:lake.marts.metrics_daily")]
 pub struct Export {
     /// A published model, seed, slice or cube
     model: String,
@@ -33,6 +35,9 @@ pub struct Export {
     /// The file, which is written whole or not at all [default: stdout]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// With --to trino:…, replace a table that cube did not create
+    #[arg(long)]
+    adopt: bool,
     #[command(flatten)]
     cut: Cut,
 }
@@ -45,6 +50,15 @@ enum Format {
 
 impl Export {
     pub async fn execute(self, global: &Global) -> Result<(), Stop> {
+        if let Some(target) = self.cut.lake().map_err(Mistakes::from)? {
+            if self.format.is_some() || self.output.is_some() {
+                return Err(Mistakes::from(problem!(
+                    "--format and --output are for a file, and --to names a table"
+                ))
+                .into());
+            }
+            return lake::export(&self.model, target, self.adopt, global).await;
+        }
         let format = self.format().map_err(Mistakes::from)?;
         let project = global.project()?;
         let id = self.cut.node(&self.model, &project).map_err(Mistakes::from)?;

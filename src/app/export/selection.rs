@@ -6,9 +6,9 @@ use clap::Args;
 use itertools::Itertools;
 use jiff::civil::Date;
 
-use crate::db::{identifier, literal};
+use crate::db::{Relation, identifier, literal};
 use crate::diagnostic::wording::quoted;
-use crate::diagnostic::{Mistakes, Result, problem};
+use crate::diagnostic::{Diagnostic, Mistakes, Result, problem};
 use crate::metrics::address::{Pattern, Slot};
 use crate::project::{NodeId, Project, Slice};
 use crate::runner::Stop;
@@ -27,9 +27,25 @@ pub struct Cut {
     /// The first date
     #[arg(long, value_name = "DATE")]
     from: Option<Date>,
-    /// The last date
-    #[arg(long, value_name = "DATE")]
-    to: Option<Date>,
+    /// The last date; or trino:catalog.schema.table, for Trino to work the long table out from the facts
+    #[arg(long, value_name = "DATE_OR_TABLE")]
+    to: Option<To>,
+}
+
+#[derive(Clone, PartialEq)]
+enum To {
+    Date(Date),
+    Trino(Relation),
+}
+
+impl std::str::FromStr for To {
+    type Err = Diagnostic;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let neither = |_| problem!("it is neither a date such as 2024-12-31, nor trino:catalog.schema.table");
+        Relation::parse_trino(text)
+            .map_or_else(|| text.parse().map(Self::Date).map_err(neither), |table| table.map(Self::Trino))
+    }
 }
 
 pub struct Selection {
@@ -49,6 +65,20 @@ impl Selection {
 }
 
 impl Cut {
+    fn last(&self) -> Option<Date> {
+        if let Some(To::Date(date)) = self.to { Some(date) } else { None }
+    }
+
+    /// The table in Trino that is to be written.
+    pub fn lake(&self) -> Result<Option<&Relation>> {
+        let Some(To::Trino(table)) = &self.to else { return Ok(None) };
+        if self.by.is_some() || !self.keys.is_empty() || self.from.is_some() {
+            return Err(problem!("Trino writes the whole long table, with no --by, --keys or --from")
+                .help("set `start` on the first stage, or export an earlier stage"));
+        }
+        Ok(Some(table))
+    }
+
     pub fn node(&self, name: &str, project: &Project) -> Result<NodeId> {
         let id = project.dag.find(name)?;
         let node = &project.dag[id];
@@ -59,7 +89,7 @@ impl Cut {
         if node.stage().is_none() && *self != Self::default() {
             return Err(problem!("--by, --keys, --from and --to are for a cube, and `{name}` is not one"));
         }
-        match self.from.zip(self.to) {
+        match self.from.zip(self.last()) {
             Some((from, to)) if from > to => Err(problem!("--from {from} is after --to {to}")),
             _ => Ok(id),
         }
@@ -84,7 +114,7 @@ impl Cut {
     fn of_cube(&self, build: &Build, templates: &Templates) -> Result<Selection> {
         let keys = self.keys(build)?;
         let names = keys.iter().map(|key| &*key.name).collect_vec();
-        let bounds = [(">=", self.from), ("<=", self.to)].into_iter();
+        let bounds = [(">=", self.from), ("<=", self.last())].into_iter();
         let mut conditions = bounds
             .filter_map(|(sign, day)| Some(format!("date {sign} {}", literal(&day?.to_string()))))
             .collect_vec();

@@ -14,7 +14,8 @@ use serde_json::json;
 
 use self::survey::Survey;
 use super::{Global, print};
-use crate::db::{Database, Relation};
+use crate::db::trino::Trino;
+use crate::db::{Database, Host, Relation};
 use crate::diagnostic::{Context, Diagnostic, Mistakes, Result, problem};
 use crate::expr::CellColumn;
 use crate::metrics::MAX_DIMENSIONS;
@@ -32,7 +33,8 @@ const TAKEN: [&str; 4] = ["stage1", "stage2", "metrics_daily", "overview"];
 pub struct Init {
     /// The folder to write the project in
     dir: PathBuf,
-    /// A CSV, Excel or Parquet file, which is copied in as a seed, or a table in the database of --database-url
+    /// A CSV, Excel or Parquet file, which is copied in as a seed, a table in the database of --database-url,
+    /// or trino:catalog.schema.table
     #[arg(
         long,
         value_name = "FILE_OR_TABLE",
@@ -85,21 +87,19 @@ impl Init {
         }
         let file = Path::new(&self.from);
         let is_file = file.is_file() || self.from.contains('/') || table_name(&self.from).is_some();
-        let (survey, table) = if is_file {
+        let (survey, table) = if let Some(table) = Relation::parse_trino(&self.from) {
+            let table = table.map_err(Mistakes::from)?;
+            let trino = Trino::from_environment("UTC", Default::default()).map_err(Mistakes::from)?;
+            (Survey::of_table(&self, &table, Host::Trino(&trino)).await, Some(table))
+        } else if is_file {
             (Survey::of_file(&self).map_err(as_options), None)
         } else {
             let note = format!("there is no file `{}`, so it is taken for a table", self.from);
             let server = global.external().map_err(|mistakes| mistakes.noting(&note))?;
             let table = Relation::parse(&self.from, global.schema.as_deref().unwrap_or("public"));
-            (
-                Survey::of_table(
-                    &self,
-                    &table,
-                    &Database::open(server, "UTC", jiff::SignedDuration::from_mins(1)).await?,
-                )
-                .await,
-                Some(table),
-            )
+            let client =
+                Database::open(server, "UTC", jiff::SignedDuration::from_mins(1)).await?.connection().await?;
+            (Survey::of_table(&self, &table, Host::Postgres(&client)).await, Some(table))
         };
         let survey = survey.map_err(Mistakes::from)?;
         let files = self.files(&survey, table.as_ref(), global).map_err(Mistakes::from)?;
@@ -110,7 +110,11 @@ impl Init {
         if self.date.is_none() || self.dimensions.is_empty() || self.measures.is_empty() {
             print(account(&survey));
         }
-        let url = if table.is_some() { ", with the same --database-url or CUBE_DATABASE_URL" } else { "" };
+        let url = match table.map(|table| table.catalog) {
+            Some(Some(_)) => ", with the same CUBE_TRINO_URL",
+            Some(None) => ", with the same --database-url or CUBE_DATABASE_URL",
+            None => "",
+        };
         print(format_args!(
             "Wrote a project in {}. Build it with `cube run` in that folder{url}.",
             self.dir.display()

@@ -12,8 +12,9 @@ use jiff::{Timestamp, ToSpan};
 use super::Init;
 use super::propose::Choice;
 use crate::calendar::DateRange;
-use crate::db::{Database, Relation, columns, identifier};
+use crate::db::{Host, Relation, identifier};
 use crate::diagnostic::{Result, problem};
+use crate::plan::{Dialect, Typed};
 use crate::tabular::{DateFormats, Loader, Options, Plan, Reading, Source, column_name};
 
 const SAMPLE_ROWS: usize = 20_000;
@@ -152,42 +153,47 @@ impl Survey {
         Self::new(init, fields, choice, settled(&init.options, &plan), range, has_total)
     }
 
-    pub async fn of_table(init: &Init, table: &Relation, database: &Database) -> Result<Self> {
-        let client = database.connection().await?;
-        let found = columns(&*client, table).await?;
+    pub async fn of_table(init: &Init, table: &Relation, host: Host<'_>) -> Result<Self> {
+        let found = host.columns(table).await?;
         let mut fields = found
             .iter()
             .map(|column| Field::new(&column.name, &column.name, &column.data_type))
             .collect_vec();
-        let texts =
-            fields.iter().map(|field| format!("left({}::text, 200)", identifier(&field.column))).join(", ");
-        for row in client
-            .query_typed(&format!("select array[{texts}]::text[] from {table} limit {SAMPLE_ROWS}"), &[])
-            .await?
+        let types = found.into_iter().map(|column| (identifier(&column.name), column.data_type)).collect();
+        let dialect = match host {
+            Host::Postgres(_) => Dialect::Postgres,
+            Host::Trino(_) => Dialect::Trino(Typed { types, timezone: "UTC".to_owned() }.into()),
+        };
+        let term = |field: &Field| identifier(&field.column);
+        let texts = fields.iter().map(|field| {
+            match field.holds != Holds::Other || dialect.can_be_member(&term(field)) {
+                true => format!("substr({}, 1, 200)", dialect.text(&term(field))),
+                false => dialect.text("null"),
+            }
+        });
+        for row in
+            host.rows(&format!("select {} from {table} limit {SAMPLE_ROWS}", texts.format(", "))).await?
         {
-            fields.iter_mut().zip(row.get::<_, Vec<_>>(0)).for_each(|(field, cell)| field.sample.push(cell));
+            fields.iter_mut().zip(row).for_each(|(field, cell)| field.sample.push(cell));
         }
         let choice = Choice::new(init, &fields)?;
-        let day = format!("{}::date", identifier(&fields[choice.date].column));
+        let day = dialect.day(&term(&fields[choice.date]));
         let totals = choice
             .measures
             .iter()
-            .map(|&column| {
-                format!("coalesce(sum({}::numeric) <> 0, false)", identifier(&fields[column].column))
-            })
-            .join(", ");
+            .map(|&column| format!("(sum({}) <> 0)", dialect.number(&term(&fields[column]))));
+        let list = [format!("min({day})"), format!("max({day})")]
+            .into_iter()
+            .chain(totals)
+            .map(|term| dialect.text(&term));
         let sql = format!(
-            "select min({day}), max({day}), array[{totals}]::boolean[] from {table} where {day} between '0001-01-01' and current_date"
+            "select {} from {table} where {day} between date '0001-01-01' and current_date",
+            list.format(", ")
         );
-        let row = client.query_typed_one(&sql, &[]).await?;
-        Self::new(
-            init,
-            fields,
-            choice,
-            Options::default(),
-            row.get::<_, Option<Date>>(0).zip(row.get(1)),
-            row.get(2),
-        )
+        let row = host.rows(&sql).await?.remove(0);
+        let [first, last] = [0, 1].map(|column| row[column].as_ref().and_then(|date| date.parse().ok()));
+        let has_total = row[2..].iter().map(|answer| answer.as_deref() == Some("true")).collect();
+        Self::new(init, fields, choice, Options::default(), first.zip(last), has_total)
     }
 
     fn new(

@@ -13,6 +13,7 @@ mod verify;
 use options::Options;
 pub use options::may_hold_secret;
 use route::Route;
+pub(super) use tls::cryptography;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::diagnostic::{Result, without_secrets};

@@ -63,10 +63,14 @@ impl Mode {
     }
 }
 
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, which no server demands")]
+pub fn cryptography() -> CryptoProvider {
+    ring::default_provider()
+}
+
 /// The driver wants a connector even where none `is_used`, and then no file is read.
 pub fn connector(options: &Options, is_used: bool) -> Result<MakeRustlsConnect> {
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, which no server demands")]
-    let (provider, mode) = (Arc::new(ring::default_provider()), Mode::of(options)?);
+    let (provider, mode) = (Arc::new(cryptography()), Mode::of(options)?);
     let (trust, identity) = if is_used {
         (trust(options, mode, &provider)?, identity(options, &provider)?)
     } else {

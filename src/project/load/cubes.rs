@@ -11,7 +11,7 @@ use crate::diagnostic::{Mistakes, Result, problem};
 use crate::project::dag::build_order;
 use crate::project::jinja::StageCall;
 use crate::project::report::Report;
-use crate::project::{Cube, Kind, Stage};
+use crate::project::{Cube, FactTable, Kind, NodeId, Stage};
 
 impl Loader<'_> {
     pub(super) fn compile_stages(
@@ -66,6 +66,29 @@ impl Loader<'_> {
             if let Kind::Slice(slice) = &node.kind {
                 let checked = slice.check(self.nodes[node.parents[0].0].stage(), self.registry);
                 self.mistakes.keep(checked.map_err(|mistake| mistake.at(&node.place)));
+            }
+        }
+    }
+
+    /// Everything but a cube's scan of its facts runs in PostgreSQL, which cannot reach Trino.
+    pub(super) fn check_readers_of_trino(&mut self) {
+        let is_remote = |id: &&NodeId| self.nodes[id.0].relation.catalog.is_some();
+        for (index, node) in self.nodes.iter().enumerate() {
+            let cube = node.stage().map(|stage| &stage.cube);
+            let tables = cube.iter().flat_map(|cube| &cube.tables);
+            let (scanned, enriched): (Vec<_>, Vec<_>) = tables.partition(|table| table.passes().is_empty());
+            let is_scanned = |id: &&NodeId| {
+                let reads = |table: &&FactTable| table.inputs.contains(id);
+                scanned.iter().any(reads) && !enriched.iter().any(reads)
+            };
+            let own = Some(NodeId(index)).filter(|_| !node.gates.is_empty());
+            let inputs =
+                node.parents.iter().filter(|id| !is_scanned(id)).chain(&node.gate_inputs).chain(&own);
+            if let Some(source) = inputs.into_iter().find(is_remote) {
+                let (name, place) =
+                    (&self.nodes[source.0].name, own.map_or(&node.place, |_| &node.gates[0].place));
+                let mistake = problem!("`{name}` is in Trino, and can only be the facts of a cube").at(place);
+                self.mistakes.push(mistake.help("models, gates, enrichers and calendars run in PostgreSQL; do this work in a view of Trino's"));
             }
         }
     }

@@ -71,6 +71,9 @@ impl Loader<'_> {
                 Quoting::fold(&schema, table.quoting.schema.or(source.quoting.schema)),
                 Quoting::fold(&identifier, table.quoting.identifier.or(source.quoting.identifier)),
             );
+            let catalog =
+                source.trino_catalog.as_ref().map(|catalog| self.text(catalog, &place)).transpose()?;
+            let relation = Relation { catalog, ..relation };
             let name = format!("{source_name}.{table_name}");
             self.layers.insert(name.clone(), vec![shared.clone(), self.layer(table.settings(), &place)?]);
             self.add(&name, Kind::Source, relation, place);

@@ -69,6 +69,7 @@ impl Project {
         loader.check_slices();
         loader.attach_gates()?;
         loader.add_reports()?;
+        loader.check_readers_of_trino();
         loader.mistakes.check()?;
         let Loader { mut jinja, nodes, enrichers, custom_keys, .. } = loader;
         custom_keys.values().for_each(|unknown| tracing::warn!("{unknown}"));

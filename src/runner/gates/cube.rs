@@ -1,7 +1,8 @@
 //! The gates that only cubes have. They work from what the writers counted, and read few rows.
 
 use bigdecimal::BigDecimal;
-use itertools::{Either, Itertools};
+use itertools::Itertools;
+use jiff::civil::Date;
 
 use super::{Subject, Verdict};
 use crate::diagnostic::Result;
@@ -11,25 +12,25 @@ use crate::expr::{Accumulation, Node, NodeId, Op};
 use crate::project::{Key, Stage};
 use crate::store::Build;
 
-pub fn key_floor(build: &Build, at_least: usize, required: &[String], on_latest_date: bool) -> Verdict {
-    let periods = build.stored_periods();
-    let latest = periods.dates.last().copied();
-    let (present, missing): (Vec<_>, Vec<_>) = build.placed_keys().partition_map(|(key, layer, position)| {
-        match Build::last_date(layer, position, &periods) {
-            Some(last) if !on_latest_date || Some(last) == latest => Either::Left(key),
-            _ => Either::Right(key),
-        }
-    });
-    let passed = present.len() >= at_least && missing.iter().all(|key| !required.contains(&key.name));
+/// `keys` has the last date of each. With `latest`, only the rows of that date count.
+pub fn key_floor(
+    keys: &[(&String, Option<Date>)],
+    latest: Option<Date>,
+    at_least: usize,
+    required: &[String],
+) -> Verdict {
+    let has_rows = |(_, last): &&(_, Option<Date>)| last.is_some() && (latest.is_none() || *last == latest);
+    let (present, missing): (Vec<_>, Vec<_>) = keys.iter().partition(has_rows);
+    let passed = present.len() >= at_least && missing.iter().all(|(key, _)| !required.contains(key));
     let mut message = format!("{} with rows", count(present.len(), "key"));
-    if let Some(latest) = latest.filter(|_| on_latest_date) {
+    if let Some(latest) = latest {
         message += &format!(" on {latest}");
     }
     if present.len() < at_least {
         message += &format!(", fewer than {at_least}");
     }
     if !missing.is_empty() {
-        message += &format!("; none for {}", quoted(missing.iter().map(|key| &key.name)));
+        message += &format!("; none for {}", quoted(missing.iter().map(|(key, _)| key)));
     }
     Verdict::new(passed, message)
 }

@@ -9,6 +9,7 @@ mod query;
 use std::cell::Cell;
 
 pub use contract::cast_to_contract;
+pub use cube::key_floor;
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use tokio_postgres::Client;
@@ -53,7 +54,12 @@ impl Subject<'_> {
         let build = || self.build.expect("this gate is accepted on cubes alone");
         match &gate.check {
             Check::KeyFloor { at_least, keys, on_latest_date } => {
-                Ok(cube::key_floor(build(), *at_least, keys, *on_latest_date))
+                let (build, periods) = (build(), build().stored_periods());
+                let found = build
+                    .placed_keys()
+                    .map(|(key, layer, position)| (&key.name, Build::last_date(layer, position, &periods)));
+                let latest = periods.dates.last().copied().filter(|_| *on_latest_date);
+                Ok(key_floor(&found.collect_vec(), latest, *at_least, keys))
             }
             Check::Adjustments => self.adjustments().await,
             Check::Closed(through) => self.closed(*through).await,

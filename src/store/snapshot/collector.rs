@@ -27,7 +27,7 @@ const PIECE_BYTES: usize = 32 << 10;
 const LEAF_BYTES: u64 = 64;
 
 /// Trailing zeros are dropped down to this many places. A column that came from a division has twenty.
-const KEPT_PLACES: u32 = 2;
+pub const KEPT_PLACES: u32 = 2;
 
 /// Each connection that reads facts has its own.
 pub struct Collector {

@@ -11,7 +11,7 @@ mod stretch;
 
 use std::sync::{Arc, Mutex};
 
-pub use collector::Collector;
+pub use collector::{Collector, KEPT_PLACES};
 use itertools::Itertools;
 pub use leaves::Leaves;
 pub use quarter::{PartRows, PartValues, Quarter};

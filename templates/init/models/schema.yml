@@ -1,6 +1,9 @@
 {% if source %}
 sources:
   - name: {{ source.schema }}
+{% if source.catalog is defined %}
+    trino_catalog: {{ source.catalog }}
+{% endif %}
     tables:
       - name: {{ table }}
 

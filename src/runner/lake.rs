@@ -1,0 +1,165 @@
+//! Publishes a stage in Trino: written aside, held against its key floor, and only then given the name.
+
+use itertools::Itertools;
+use jiff::civil::Date;
+
+use super::gates::key_floor;
+use crate::db::trino::Trino;
+use crate::db::{Relation, identifier, standard_literal};
+use crate::diagnostic::wording::quoted;
+use crate::diagnostic::{Result, problem};
+use crate::engine::Lake;
+use crate::project::{Check, Node, Project, Severity};
+
+/// The comment by which a table is known as one that may be replaced.
+const MARK: &str = "Written by cube export";
+
+pub struct LakeExport<'a> {
+    pub node: &'a Node,
+    pub target: &'a Relation,
+    /// Tells this export's tables from those of any other that is running.
+    id: String,
+}
+
+impl<'a> LakeExport<'a> {
+    /// Checks all that can be without Trino.
+    pub fn new(node: &'a Node, target: &'a Relation, project: &Project) -> Result<Self> {
+        let name = &node.name;
+        let stage = node
+            .stage()
+            .ok_or_else(|| problem!("only a cube can be exported to Trino, and `{name}` is not one"))?;
+        if let Some(table) = stage.cube.tables.iter().find(|table| !table.is_in_trino()) {
+            return Err(problem!("Trino cannot work out `{name}`, since {} is in PostgreSQL", table.name())
+                .help("give the source of its facts a `trino_catalog`, or export to a Parquet file"));
+        }
+        let is_target = |other: &Node| other.relation.plain().eq_ignore_ascii_case(&target.plain());
+        if let Some((_, source)) = project.dag.iter().find(|(_, other)| is_target(other)) {
+            return Err(
+                problem!("{} is the source `{}`", target.plain(), source.name).help("choose another table")
+            );
+        }
+        Ok(Self { node, target, id: uuid::Uuid::new_v4().simple().to_string()[..8].to_owned() })
+    }
+
+    fn aside(&self, role: &str) -> Relation {
+        Relation { name: format!("{}_cube_{role}_{}", self.target.name, self.id), ..self.target.clone() }
+    }
+
+    /// Fails if the target is someone else's.
+    pub async fn check_owner(&self, trino: &Trino) -> Result<()> {
+        let Relation { catalog, schema, name } = self.target;
+        let [catalog, schema, name] =
+            [catalog.as_deref().unwrap_or_default(), schema, name].map(standard_literal);
+        let sql = format!(
+            "select comment from system.metadata.table_comments where catalog_name = {catalog} and schema_name = {schema} and table_name = {name}"
+        );
+        match trino.rows(&sql).await?.into_iter().flatten().next() {
+            Some(comment) if comment.as_deref() != Some(MARK) => {
+                Err(problem!("{} exists, and cube did not create it", self.target.plain())
+                    .help("choose another table; or add --adopt, and cube replaces it"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Gives the number of rows.
+    pub async fn run(&self, lake: &Lake<'_>) -> Result<u64> {
+        let (facts, candidate, trino) = (self.aside("facts"), self.aside("candidate"), lake.trino);
+        tracing::info!("Grouping the facts in Trino at {}", trino.url());
+        let extent = lake.group_facts(&facts).await?;
+        extent.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        let sql = lake.long_sql(&facts, &extent).await?;
+        let path =
+            lake.project.write_target(&format!("compiled/trino/{}.sql", self.node.name), sql.as_bytes())?;
+        tracing::info!("Working out {}, from {}", self.node.name, extent.calendar.range);
+        let created = trino.rows(&format!("create table {candidate} comment '{MARK}' as {sql}")).await;
+        created.map_err(|fault| fault.note(format!("the query is in {}", path.display())))?;
+
+        let found = trino
+            .rows(&format!("select metric_key, max(date), count(*) from {candidate} group by 1"))
+            .await?;
+        let last_date = |key: &str| {
+            found.iter().find(|row| row[0].as_deref() == Some(key))?[1].as_ref()?.parse::<Date>().ok()
+        };
+        let keys = lake.stage.keys.iter().map(|key| (&key.name, last_date(&key.name))).collect_vec();
+        self.audit(&keys, extent.calendar.cells.last().map(|cell| cell.date))?;
+        self.replace(&candidate, trino).await?;
+        Ok(found.iter().filter_map(|row| row[2].as_ref()?.parse::<u64>().ok()).sum())
+    }
+
+    /// A stage that declares no key floor must have rows, at least.
+    fn audit(&self, keys: &[(&String, Option<Date>)], latest: Option<Date>) -> Result<()> {
+        let name = &self.node.name;
+        let (floors, others): (Vec<_>, Vec<_>) =
+            self.node.gates.iter().partition(|gate| matches!(gate.check, Check::KeyFloor { .. }));
+        let others = others
+            .iter()
+            .filter(|gate| !matches!(gate.check, Check::NoNulls { .. }))
+            .map(|gate| &gate.name)
+            .collect_vec();
+        if !others.is_empty() {
+            tracing::warn!("only the key floor is checked in Trino, and not {}", quoted(others));
+        }
+        for gate in floors {
+            let Check::KeyFloor { at_least, keys: required, on_latest_date } = &gate.check else { continue };
+            let verdict = key_floor(keys, latest.filter(|_| *on_latest_date), *at_least, required);
+            match (verdict.passed, gate.severity) {
+                (true, _) => {}
+                (false, Severity::Warn) => {
+                    tracing::warn!("{name}: gate `{}`: {}", gate.name, verdict.message)
+                }
+                (false, Severity::Error) => {
+                    return Err(problem!("`{name}` fails its gate `{}`: {}", gate.name, verdict.message)
+                        .at(&gate.place));
+                }
+            }
+        }
+        if keys.iter().all(|(_, last)| last.is_none()) {
+            Err(problem!("`{name}` has no rows"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Replacing is atomic, and keeps the table's history. Hive cannot, and there the name is free for a moment.
+    async fn replace(&self, candidate: &Relation, trino: &Trino) -> Result<()> {
+        let (target, old) = (self.target, self.aside("old"));
+        // From here on, stopping halfway would do more harm than going on.
+        let (renamer, rename) = (trino.uncancelled(), |from: &Relation, to: &Relation| {
+            format!("alter table if exists {from} rename to {to}")
+        });
+        let catalog = identifier(target.catalog.as_deref().unwrap_or_default());
+        let [schema, name] = [&target.schema, &target.name].map(|name| standard_literal(name));
+        let sql = format!(
+            "select 1 from {catalog}.information_schema.tables where table_schema = {schema} and table_name = {name}"
+        );
+        if !trino.rows(&sql).await?.is_empty() {
+            match trino
+                .rows(&format!(
+                    "create or replace table {target} comment '{MARK}' as select * from {candidate}"
+                ))
+                .await
+            {
+                Err(fault) if fault.message().ends_with("[NOT_SUPPORTED]") => {
+                    drop(renamer.rows(&rename(target, &old)).await?)
+                }
+                outcome => return outcome.map(drop),
+            }
+        }
+        if let Err(fault) = renamer.rows(&rename(candidate, target)).await {
+            let stranded = format!("the table before is now {}", old.plain());
+            renamer.rows(&rename(&old, target)).await.map_err(|_| fault.clone().note(stranded))?;
+            return Err(fault);
+        }
+        renamer.rows(&format!("drop table if exists {old}")).await.map(drop)
+    }
+
+    /// Whether or not the export has succeeded.
+    pub async fn tidy_up(&self, trino: &Trino) {
+        for table in ["facts", "candidate"].map(|role| self.aside(role)) {
+            if let Err(fault) = trino.uncancelled().rows(&format!("drop table if exists {table}")).await {
+                tracing::warn!("{} may be left behind: {}", table.plain(), fault.message());
+            }
+        }
+    }
+}
