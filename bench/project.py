@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import statistics
 import tempfile
@@ -36,7 +37,7 @@ class Project:
 
     def command(self, *arguments: str) -> Measurement:
         # CUBE_SCHEMA, CUBE_ENGINE and the like would change what is measured.
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("CUBE_")}
+        environment = {name: value for name, value in os.environ.items() if not re.match("CUBE_(?!TRINO)", name)}
         options = ["--project-dir", str(self.folder), "--database-url", self.database.url]
         return measure([self.cube, *options, *arguments], environment)
 

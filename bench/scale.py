@@ -6,14 +6,13 @@ Each is compared with the reference workload, or with PostgreSQL, in the same ru
 import argparse
 import statistics
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
 from database import Database, scratch_database
 from project import FINAL_STAGE, REPOSITORY, Project, scratch_project
 from report import describe_machine
 from server import TUNED_SETTINGS, scratch_server
-from timing import Measurement, measure, run_script
+from timing import Measurement, measure, median_run, run_script
 from workload import DIMENSIONS, FACTS, FACTS_SCRIPT
 
 NIGHTS = 100
@@ -21,10 +20,6 @@ REPEAT = 3
 # Each reference fact this many times makes 50,189,000.
 COPIES = 124
 SUFFIXES = "['dod', 'wow', 'yoy', 'avg_10d', 'std_10d', 'ytd', 'rank', 'pct_of_total']"
-
-
-def median_run(run: Callable[[], Measurement]) -> Measurement:
-    return sorted((run() for _ in range(REPEAT)), key=lambda found: found.seconds)[REPEAT // 2]
 
 
 def reference_build(database: Database, cube: Path, stores: int) -> tuple[Measurement, int]:
@@ -81,7 +76,7 @@ def many_facts(database: Database, options: argparse.Namespace) -> None:
             f"copy (select sale_date, {', '.join(DIMENSIONS)}, sum(revenue), sum(units_sold), sum(cost),"
             " sum(discount_amount) from fact_sales_daily group by 1, 2, 3, 4, 5) to stdout"
         )
-        alone = median_run(lambda: measure([*database.psql(), "--command", grouping, "--output", "/dev/null"]))
+        alone = median_run(measure, [*database.psql(), "--command", grouping, "--output", "/dev/null"])
         run = median_run(project.time_build)
         print(f"| {int(database.run('select count(*) from fact_sales_daily')):,} facts | time | ratio |\n|---|--:|--:|")
     for name, seconds in {"PostgreSQL groups them": alone.seconds, "cube builds all three stages": run.seconds}.items():
@@ -104,7 +99,7 @@ def sparse(database: Database, options: argparse.Namespace) -> None:
             f" {{{{ suffix({SUFFIXES}, ['distance', 'air_time']) }}}} from {{{{ cells(ref('stage1')) }}}}"
         )
         project.command("seed")
-        run = median_run(lambda: project.run("--select", "stage1+", "--full-refresh"))
+        run = median_run(project.run, "--select", "stage1+", "--full-refresh")
         builds["flights"] = (run, project.rows("stage2"))
     print("| cube | long rows | time | for each row | ratio | peak memory |\n|---|--:|--:|--:|--:|--:|")
     each = {name: 1e9 * run.seconds / rows for name, (run, rows) in builds.items()}

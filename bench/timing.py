@@ -51,6 +51,11 @@ def measure(command: Command, environment: Mapping[str, str] | None = None) -> M
         return Measurement(seconds, usage.ru_maxrss * RESIDENT_UNIT, output.read())
 
 
+def median_run(run: Callable[..., Measurement], *arguments: object) -> Measurement:
+    """The middle one of three."""
+    return sorted((run(*arguments) for _ in range(3)), key=lambda found: found.seconds)[1]
+
+
 def run_script(main: Callable[[], None]) -> None:
     # Unwind on SIGTERM as on Ctrl-C, so that the scratch server never outlives the benchmark.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

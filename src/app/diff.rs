@@ -8,7 +8,7 @@ use itertools::Itertools;
 use jiff::civil::Date;
 
 use super::{Global, print};
-use crate::calendar::DateRange;
+use crate::calendar::{DateRange, Period, add_days};
 use crate::diagnostic::wording::{count, number, quoted};
 use crate::diagnostic::{Context, Mistakes, Result, problem};
 use crate::kpi::Versions;
@@ -176,10 +176,13 @@ impl Diff {
             return Err(Mistakes::from(problem!("`{name}` has no key `{key}`").suggest(key, new_keys)).into());
         }
         tracing::info!("Comparing the {name} of {:.0} with that of {:.0}", new.built_at, old.built_at);
-        if self.to.is_none() && new.range.last > old.range.last {
+        // A week or a month that was not over has grown, and not been restated.
+        let is_open = old.granularity != Period::Day && old.partial && new.range.last > old.range.last;
+        let last =
+            old.periods.last().filter(|_| is_open).map_or(old.range.last, |&start| add_days(start, -1));
+        if self.to.is_none() && new.range.last > last {
             tracing::info!(
-                "The days after {} are new, and left out; `--to {}` takes them in",
-                old.range.last,
+                "The days after {last} are new, and left out; `--to {}` takes them in",
                 new.range.last
             );
         }
@@ -188,7 +191,7 @@ impl Diff {
         if !added.is_empty() {
             tracing::info!("These keys are new, and left out: {}", quoted(added));
         }
-        Ok(store.compare([&old, &new], self.scope(Some(old.range.last)), &project.templates, each).await?)
+        Ok(store.compare([&old, &new], self.scope(Some(last)), &project.templates, each).await?)
     }
 }
 

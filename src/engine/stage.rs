@@ -130,8 +130,11 @@ impl Builder<'_> {
     async fn store_snapshot(&self, id: i64, source: &Arc<Source>) -> Result<(Layer, Written)> {
         let (cube, snapshot) = (self.stage.cube.clone(), &source.snapshot);
         let (columns, earlier) = (&Snapshot::columns(&cube), self.earlier.map(|earlier| &earlier.snapshot));
-        let revision =
-            Arc::new(self.store.revise(earlier, snapshot.periods(columns), cube.parts.len()).await?);
+        let revision = Arc::new(
+            self.store
+                .revise(earlier, &snapshot.quarters, Some(snapshot.inputs(&cube)), cube.parts.len())
+                .await?,
+        );
         let writers = writers(snapshot.stored_bytes(&revision.pending()));
         let (name, scales) = (format!("b{id}_facts"), snapshot.scales.clone());
         let destination = Destination { name, columns, scales, writers, memory: self.memory };
@@ -160,10 +163,8 @@ impl Builder<'_> {
         let reach =
             (*self.engine == Engine::Native).then(|| Reach::new(self.stage, &calendar, &build, &periods));
         let inputs = reach.as_ref().map(|reach| reach.inputs(&build, &keys, &source.layout));
-        let inputs =
-            (0..periods.len()).map(|period| (periods.range(period), inputs.as_ref().map(|all| all[period])));
         let earlier = self.earlier.and_then(|earlier| earlier.layers.last());
-        let revision = Arc::new(self.store.revise(earlier, inputs.collect(), keys.len()).await?);
+        let revision = Arc::new(self.store.revise(earlier, &periods, inputs, keys.len()).await?);
 
         let all = source.layout.estimate(keys.len(), keys.len()).bytes;
         let writers = writers(all * revision.pending().len() as u64 / periods.len() as u64);

@@ -105,12 +105,6 @@ fn describe(subject: &Subject, about: &About, question: &Question, project: &Pro
     if let Some(stored) = &subject.stored {
         let build = &stored.build;
         trace.cube = Some(CubeRead { model: build.model.clone(), build: build.id, built_at: build.built_at });
-        if question.source == super::Source::Facts {
-            trace.warnings.push(format!(
-                "the facts are in Trino, so this is from the cube `{}`, as built at {:.0}",
-                build.model, build.built_at
-            ));
-        }
         trace.tables_queried.push(build.model.clone());
         trace.rows_scanned.insert(build.model.clone(), about.facts.iter().sum());
     } else {

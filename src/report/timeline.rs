@@ -53,8 +53,12 @@ impl Timeline {
             timeline.calendar = Some(query.fetch(client, build.range, templates).await?);
         }
         if build.granularity != rules.grain || timeline.dates(timeline.all()) != build.dates() {
-            return Err(problem!("the calendar of `{}` has changed since it was built", stage.name)
-                .help(format!("run `cube run --select {}+`", stage.cube.name)));
+            return Err(problem!("the calendar of `{}` has changed since it was built", stage.name).help(
+                format!(
+                    "run `cube run --select {}+`; for a pin, put the calendar back as it was",
+                    stage.cube.name
+                ),
+            ));
         }
         Ok(timeline)
     }

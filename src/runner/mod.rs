@@ -118,12 +118,18 @@ impl Plan<'_> {
             reason = interrupted.called() => return Err(Diagnostic::new(reason).into()),
         };
         let (project, started_at, started) = (self.project, Timestamp::now(), Instant::now());
-        let state = store.state().await?;
+        let mut state = store.state().await?;
         self.leave_out_what_is_done(&state, store).await?;
         self.check_against(&state, store).await?;
 
         store.prepare(&project.templates).await?;
         crate::kpi::prepare_audit(project, store).await?;
+        let is_new = |&id: &NodeId| {
+            project.dag[id].is_published() && !state.published.contains_key(&project.dag[id].name)
+        };
+        if lock.is_some() && self.selection.iter().any(is_new) && store.follow_renames(&project.dag).await? {
+            state = store.state().await?;
+        }
         // What a killed run has left may take up the room that this one needs.
         if lock.is_some()
             && let Err(error) = store.clean(&project.dag).await

@@ -191,7 +191,7 @@ impl Layout {
         }
         if 8 * series > memory.for_working() {
             let what = format!("{} series", number(series));
-            return Err(memory.too_little(&what, 8 * series, memory.for_working()));
+            return Err(memory.too_little(&what, Some(8 * series)));
         }
         Ok(layout.with_distinct_ids())
     }

@@ -36,11 +36,15 @@ impl Memory {
         4 * self.eighth()
     }
 
-    /// For something that takes `bytes` and is allowed only `allowed`.
-    pub fn too_little(&self, what: &str, bytes: u64, allowed: u64) -> Diagnostic {
-        let needed = (self.limit.0 as f64 * bytes as f64 / allowed.max(1) as f64 / 1e6).ceil();
-        problem!("{} of memory is too little for {what}", self.limit.display().si())
-            .help(format!("pass `--memory {needed}MB` or more, or leave a dimension out of the cube"))
+    /// For something that does not fit the memory for working. `bytes` is what it takes, if that is known.
+    pub fn too_little(&self, what: &str, bytes: Option<u64>) -> Diagnostic {
+        let needed = bytes.map(|bytes| {
+            format!("pass `--memory {}MB` or more", (2 * bytes * self.shares).div_ceil(1_000_000) + 1)
+        });
+        problem!("{} of memory is too little for {what}", self.limit.display().si()).help(format!(
+            "{}, or leave a dimension out of the cube",
+            needed.as_deref().unwrap_or("raise `--memory`")
+        ))
     }
 
     pub fn spool(&self) -> Spool {

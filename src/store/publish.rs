@@ -157,7 +157,7 @@ impl Store {
                 .await?
                 .get(0);
         }
-        // A model that was renamed and kept its alias has a record under its old name, which holds its builds.
+        // Another model, which has moved to another alias, may still have a record of this relation.
         // A view that reads as it did keeps its version, so that it makes nothing stale.
         // A build with the same numbers is not worth rolling back to, and leaves the one before in its place.
         let sql = format!(

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use super::layer::{Chunk, Layer, Segment, Tally, joined};
 use super::memory::Piece;
 use super::tables::Columns;
-use super::{Digest, Memory, Store};
+use super::{Digest, Memory, Periods, Store};
 use crate::calendar::DateRange;
 use crate::db::binary::{BATCH_BYTES, Rows};
 use crate::db::literal;
@@ -23,6 +23,8 @@ pub struct Revision {
     fates: Vec<Fate>,
     /// Those of the layer before.
     segments: Vec<Segment>,
+    /// The dates of its periods that are no longer in the range.
+    removed: Vec<DateRange>,
 }
 
 enum Fate {
@@ -43,21 +45,17 @@ pub struct Written {
     pub periods: Vec<DateRange>,
     /// Those of the periods that were only moved, to free their tables.
     pub compacted: Vec<DateRange>,
+    /// Those of the periods that are no longer in the range.
+    pub removed: Vec<DateRange>,
     pub bytes: u64,
 }
 
 impl std::fmt::Display for Written {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match (&self.periods[..], &self.compacted[..]) {
-            ([], _) => f.write_str("no period changed"),
-            (periods, []) => write!(f, "wrote {}", periods.iter().format(" and ")),
-            (periods, moved) => write!(
-                f,
-                "wrote {}, compacted {}",
-                periods.iter().format(" and "),
-                moved.iter().format(" and ")
-            ),
-        }
+        let all = [("wrote", &self.periods), ("removed", &self.removed), ("compacted", &self.compacted)];
+        let done = all.iter().filter(|(_, dates)| !dates.is_empty());
+        let done = done.map(|(verb, dates)| format!("{verb} {}", dates.iter().format(" and "))).join(", ");
+        f.write_str(if done.is_empty() { "no period changed" } else { &done })
     }
 }
 
@@ -127,13 +125,16 @@ pub struct Destination<'a> {
 }
 
 impl Store {
-    /// `periods` has the dates of each, and the digest of its inputs. `tallies` counts the keys or parts.
+    /// `inputs` has a digest for each period, if those can be known. `tallies` counts the keys or parts.
     pub async fn revise(
         &self,
         earlier: Option<&Layer>,
-        periods: Vec<(DateRange, Option<Digest>)>,
+        dates: &Periods,
+        inputs: Option<Vec<Digest>>,
         tallies: usize,
     ) -> Result<Revision> {
+        let period = |period| (dates.range(period), inputs.as_ref().map(|all| all[period]));
+        let periods = (0..dates.len()).map(period).collect_vec();
         let earlier = earlier.cloned().unwrap_or_default();
         let before = |dates: DateRange| earlier.chunks.iter().find(|chunk| chunk.dates == dates);
         let is_kept = |&(dates, inputs): &(DateRange, Option<Digest>)| {
@@ -146,12 +147,14 @@ impl Store {
                 Fate::Compared { earlier: chunk.clone(), is_compacted: compacted.contains(&chunk.id) }
             }
         };
-        let (mut chunks, fates): (Vec<_>, Vec<_>) = (periods.iter())
-            .map(|period @ &(dates, inputs)| match fate(dates) {
+        let (mut chunks, fates): (Vec<_>, Vec<_>) = (periods.iter().zip(dates.iter()))
+            .map(|(period @ &(range, inputs), positions)| match fate(range) {
                 Fate::Compared { earlier, is_compacted: false } if is_kept(period) => (earlier, Fate::Kept),
                 fate => {
-                    let (output, tallies) = (Digest::default(), vec![Tally::default(); tallies]);
-                    (Chunk { id: 0, dates, inputs, output, bytes: 0, has_wide: false, tallies }, fate)
+                    // The same rows are other numbers if an edit of the calendar has moved their dates.
+                    let (output, tallies) =
+                        (Digest::of(&dates.dates[positions.clone()]), vec![Tally::default(); tallies]);
+                    (Chunk { id: 0, dates: range, inputs, output, bytes: 0, has_wide: false, tallies }, fate)
                 }
             })
             .unzip();
@@ -161,7 +164,9 @@ impl Store {
         let sql = format!("select nextval({sequence})::int4 from generate_series(1, {})", new.len());
         let ids = self.database.connection().await?.query_typed(&sql, &[]).await?;
         new.into_iter().zip(ids).for_each(|(chunk, row)| chunk.id = row.get(0));
-        Ok(Revision { chunks, fates, segments: earlier.segments })
+        let is_gone =
+            |period: usize| chunks.iter().all(|chunk| !chunk.dates.overlaps(earlier.chunks[period].dates));
+        Ok(Revision { removed: joined(&earlier.chunks, is_gone), chunks, fates, segments: earlier.segments })
     }
 
     /// Takes the rows of all the pending periods, and stores those that the layer before lacks.
@@ -190,6 +195,7 @@ impl Store {
         let written = Written {
             periods: joined(&chunks, |period| differs[period]),
             compacted: joined(&chunks, |period| is_written[period] && !differs[period]),
+            removed: revision.removed.clone(),
             bytes: segments.iter().rev().take(2).map(|segment| segment.bytes).sum(),
         };
         for ((chunk, fate), is_written) in chunks.iter_mut().zip(&revision.fates).zip(is_written) {

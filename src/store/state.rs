@@ -66,6 +66,26 @@ impl Store {
         Ok(rows.iter().map(|row| row.get::<_, i64>(0) as usize - 1).collect())
     }
 
+    /// A model that was renamed and kept its alias keeps its builds and pins. Gives whether there was any.
+    pub async fn follow_renames(&self, dag: &Dag) -> Result<bool> {
+        let nodes = dag.iter().map(|(_, node)| node).filter(|node| node.is_published());
+        let (names, relations): (Vec<_>, Vec<_>) =
+            nodes.map(|node| (&node.name, node.relation.to_string())).unzip();
+        let sql = format!(
+            "with renames as (
+                 select old.name as old, new.name as new
+                 from unnest($1::text[], $2::text[]) as new (name, relation)
+                 join {0} as old on old.relation = to_regclass(new.relation)
+                 where new.name not in (select name from {0}) and old.name <> all($1)),
+             pins as (update {1} as pin set model = new from renames
+                      where model = old and not exists (select from {1} where (name, model) = (pin.name, new)))
+             update {0} set name = new from renames where name = old",
+            self.relation("published"),
+            self.relation("pins")
+        );
+        Ok(self.database.connection().await?.execute(&sql, &[&names, &relations]).await? > 0)
+    }
+
     /// Notes that a node is up to date as it is, so that a retry takes it as done.
     pub async fn confirm(&self, name: &str) -> Result<Published> {
         let sql = format!(

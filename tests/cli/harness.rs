@@ -12,6 +12,8 @@ use tempfile::TempDir;
 
 pub struct Project {
     pub dir: PathBuf,
+    /// For every command.
+    pub variables: Vec<(&'static str, String)>,
     url: OnceCell<String>,
     _folder: TempDir,
 }
@@ -101,7 +103,7 @@ impl Project {
         let folder = TempDir::new().unwrap();
         let dir = folder.path().join("project");
         fs::create_dir(&dir).unwrap();
-        Self { dir, url: OnceCell::new(), _folder: folder }
+        Self { dir, variables: Vec::new(), url: OnceCell::new(), _folder: folder }
     }
 
     /// A project with no nodes.
@@ -170,7 +172,7 @@ impl Project {
     /// The program, in the project's folder. The arguments are split at spaces.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = isolated(env!("CARGO_BIN_EXE_cube"));
-        command.current_dir(&self.dir).args(arguments.split_whitespace());
+        command.current_dir(&self.dir).envs(self.variables.clone()).args(arguments.split_whitespace());
         command
     }
 

@@ -38,3 +38,4 @@ mod serve;
 mod slices;
 mod small_cube;
 mod templating;
+mod trino;

@@ -17,7 +17,7 @@ use crate::project::Stage;
 use crate::store::{GroupedSet, Stretch};
 
 /// How many days the remembered lists of days may have in all.
-const DAYS_KEPT: usize = 1 << 19;
+const DAYS_KEPT: usize = 1 << 17;
 
 /// Most series share a few lists of days.
 #[derive(Default)]

@@ -4,12 +4,13 @@ use jiff::civil::Date;
 
 use super::query::ROWS_KEPT;
 use super::{Subject, Verdict};
-use crate::calendar::{DateRange, Period, add_days};
+use crate::calendar::DateRange;
 use crate::diagnostic::wording::count;
 use crate::diagnostic::{Result, problem};
 use crate::kpi::Versions;
+use crate::plan::period_sql;
 use crate::project::Kind;
-use crate::store::{Build, Change, Scope};
+use crate::store::{Change, Scope};
 
 impl Subject<'_> {
     /// A key or a date that was not published before restates nothing.
@@ -24,7 +25,7 @@ impl Subject<'_> {
         match (&self.node.kind, self.build, self.before.as_ref().map(|before| before.build)) {
             (_, Some(new), Some(Some(old))) => {
                 let old = self.store.build(old).await?;
-                let scope = up_to(last_closed(new, through).min(old.range.last));
+                let scope = up_to(self.last_closed(through).await?.min(old.range.last));
                 self.store.compare([&old, new], scope, &self.project.templates, note).await?;
             }
             (Kind::Kpis(kpis), _, Some(None)) => {
@@ -67,13 +68,13 @@ impl Subject<'_> {
             failing_rows: serde_json::to_string(&kept).ok(),
         })
     }
-}
 
-/// The day up to which a build's dates are those of periods that have ended by `through`.
-fn last_closed(build: &Build, through: Date) -> Date {
-    if build.granularity == Period::Day || build.range.last <= through && !build.partial {
-        return through;
+    /// The last day of the cube's last period that has ended by `through`.
+    async fn last_closed(&self, through: Date) -> Result<Date> {
+        let rules = &self.node.stage().expect("a build is of a stage").cube.calendar;
+        let sql =
+            format!("select {} - 1", period_sql(rules, rules.grain, &format!("(date '{through}' + 1)")));
+        // A calendar of the user's own may end sooner.
+        Ok(self.client.query_typed_one(&sql, &[]).await?.get::<_, Option<Date>>(0).unwrap_or(through))
     }
-    let open = build.periods.iter().rev().find(|&&start| start <= add_days(through, 1));
-    open.map_or(through, |&start| add_days(start, -1))
 }

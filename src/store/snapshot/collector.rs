@@ -14,6 +14,7 @@ use crate::calendar::{DateRange, add_days};
 use crate::db::binary::{EPOCH, Fields};
 use crate::db::numeric;
 use crate::diagnostic::Result;
+use crate::diagnostic::wording::number;
 use crate::metrics::Rule;
 use crate::project::Cube;
 use crate::store::memory::{Piece, Spool};
@@ -23,8 +24,8 @@ use crate::store::{Digest, Memory, Periods};
 /// How many bytes of a quarter's rows are put away at once.
 const PIECE_BYTES: usize = 32 << 10;
 
-/// What a leaf takes besides its members.
-const LEAF_BYTES: u64 = 64;
+/// What a leaf takes besides its members, here and while its series are numbered.
+const LEAF_BYTES: u64 = 160;
 
 /// Trailing zeros are dropped down to this many places. A column that came from a division has twenty.
 pub const KEPT_PLACES: u32 = 2;
@@ -119,7 +120,8 @@ impl Collector {
         let room = self.memory.for_working() / Arc::strong_count(&self.spool) as u64;
         self.leaf_bytes += key.len() as u64 + LEAF_BYTES;
         if self.leaf_bytes > room {
-            return Err(self.memory.too_little("the facts' combinations of members", 2 * room, room));
+            let what = format!("over {} combinations of members", number(self.seen.len() as u64));
+            return Err(self.memory.too_little(&what, None));
         }
         self.leaves.insert(key.into(), self.seen.len() as u32);
         self.seen.push(seen);

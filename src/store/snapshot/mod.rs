@@ -64,7 +64,7 @@ impl Snapshot {
         let bytes =
             |quarters: &[usize]| quarters.iter().map(|&quarter| self.bytes(quarter, extra)).sum::<u64>();
         if let Some(most) = work.iter().map(|&piece| bytes(needs(piece))).max().filter(|&most| most > room) {
-            return Err(self.memory.too_little("the facts that one period is worked out from", most, room));
+            return Err(self.memory.too_little("the facts that one period is worked out from", Some(most)));
         }
         let mut loaded = Vec::new();
         for &piece in work {

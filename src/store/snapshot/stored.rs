@@ -87,13 +87,12 @@ impl Snapshot {
         }
     }
 
-    /// The dates of each quarter, and the digest of its rows as they were read.
-    pub fn periods(&self, columns: &Columns) -> Vec<(DateRange, Option<Digest>)> {
+    /// For each quarter, the digest of its rows as they were read, and of how they are put together.
+    pub fn inputs(&self, cube: &Cube) -> Vec<Digest> {
+        let parts = cube.parts.iter().map(|stored| (stored.stream, stored.part.rule as u8)).collect_vec();
+        let form = Digest::of((env!("CARGO_PKG_VERSION"), parts, &self.scales, &self.leaves.lacks));
         let rows = self.heaps.iter().map(|heaps| heaps.iter().map(|(_, heap)| heap.digest).sum::<Digest>());
-        let period = |(quarter, rows)| {
-            (self.quarters.range(quarter), Some(Digest::of((rows, &self.scales, &columns.list))))
-        };
-        rows.enumerate().map(period).collect()
+        rows.map(|rows| Digest::of((rows, form))).collect()
     }
 
     /// About how much these quarters take in their tables.

@@ -102,6 +102,46 @@ fn a_month_is_closed_only_once_it_has_ended() {
     shop.ok("run");
     shop.gates("stage2", "{closed_through: 2024-03-31}").sql(LATE);
     shop.cube("run").exits(1).says("on 2024-03-01");
+
+    shop.ok("run --reopen");
+    shop.sql("delete from raw where day > '2024-01-10'");
+    shop.cube("run").exits(1).says("would change");
+}
+
+#[test]
+fn rows_that_an_edit_of_the_calendar_moves_have_changed() {
+    let shop = shop();
+    shop.sql("truncate raw; insert into raw values ('2023-01-02', 'A', 1), ('2023-02-15', 'A', 1), ('2023-12-30', 'A', 1)");
+    let calendar = |shift: &str| {
+        format!(
+            "select date, date as week_start, date_trunc('year', date)::date as year_start, date_trunc('quarter', date)::date as quarter_start,
+                    case when date between '2023-02-05' and '2023-02-28' then date '2023-02-0{shift}'
+                         when date between '2023-02-01' and '2023-02-04' and {shift} = 5 then date '2023-01-01'
+                         else date_trunc('month', date)::date end as month_start
+             from (select date '2023-01-01' + generate_series(0, 364)) as days (date)"
+        )
+    };
+    shop.model("days", "materialized='table'", &calendar("1"))
+        .first_stage("granularity='month', calendar='days'", "'x'");
+    shop.stage("stage2", "stage1", "x_ytd").gates("stage1", "{closed_through: 2023-11-30}").ok("run");
+    shop.model("days", "materialized='table'", &calendar("5"))
+        .cube("run")
+        .exits(1)
+        .says("on 2023-02-01, from 1.00 to nothing");
+}
+
+#[test]
+fn a_renamed_model_that_keeps_its_alias_keeps_its_history() {
+    let shop = shop();
+    shop.ok("pin before");
+    let renamed = shop.read("models/stage2.sql").replace("'cube'", "'cube', alias='stage2'");
+    shop.remove("models/stage2.sql")
+        .write("models/daily.sql", renamed)
+        .gates("daily", "{closed_through: 2024-06-30}");
+    shop.sql(LATE);
+    shop.cube("run").exits(1).says("would change");
+    shop.ok("run --reopen");
+    shop.ok("diff daily --against before").says("384 numbers");
 }
 
 fn dated_ledger() -> Project {

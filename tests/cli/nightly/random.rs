@@ -9,7 +9,7 @@ use crate::reference::{Cube, Dice};
 const METRICS: &str = "metrics:
   - {key: x, sources: [{table: facts, column: x}]}
   - {key: y, sources: [{table: facts, column: y}]}
-  - {key: low, sources: [{table: facts, column: x}], aggregation_rule: min}
+  - {key: low, sources: [{table: facts, column: x}], aggregation_rule: RULE}
   - {key: buyers, sources: [{table: facts, column: y}], aggregation_rule: count_distinct}
   - {key: stock, sources: [{table: facts, column: y}], aggregation_rule: closing_balance, entity: [a]}
   - {key: ratio, formula: x / y}
@@ -74,7 +74,12 @@ fn change(project: &Project, dice: &mut Dice) -> String {
 
 fn edit(which: usize, dice: &mut Dice) -> (&'static str, String) {
     match which {
-        0 => ("models/metrics.yml", METRICS.replace("FORMULA", dice.pick(&FORMULAS))),
+        0 => (
+            "models/metrics.yml",
+            METRICS
+                .replace("FORMULA", dice.pick(&FORMULAS))
+                .replace("RULE", dice.pick(&["min", "max", "sum"])),
+        ),
         1 => {
             ("templates/suffixes/own.sql", format!("{{{{ value }}}} - {{{{ at('{}') }}}}", dice.pick(&STEPS)))
         }

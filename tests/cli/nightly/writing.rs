@@ -84,3 +84,24 @@ fn a_stage_in_the_database_is_worked_out_again_even_if_no_fact_has_changed() {
     shop.ok("run");
     assert_eq!(shop.cell("converted", "B", "2023-01-01"), "6");
 }
+
+#[test]
+fn another_aggregation_rule_is_applied_to_facts_that_have_not_changed() {
+    let shop = shop();
+    shop.sql("insert into raw values ('2023-02-01', 'A', 3), ('2023-02-01', 'C', null)");
+    shop.stage("stage2", "stage1", "x_mtd").ok("run");
+    shop.edit("models/metrics.yml", "column: x}]", "column: x}]\n    aggregation_rule: min").ok("run");
+    shop.stage("stage2", "stage1", "x_qtd").ok("run --select stage2");
+    assert_eq!(
+        (&*shop.cell("x_qtd", "A", "2023-02-01"), &*shop.cell("x_qtd", "C", "2023-02-01")),
+        ("1", "no row")
+    );
+    assert_as_if_rebuilt(&shop, "stage2");
+}
+
+#[test]
+fn a_run_names_the_periods_that_have_left_the_range() {
+    let shop = shop();
+    shop.sql("delete from raw where day >= '2024-01-01'");
+    shop.ok("run").says("stage1: 1,095 rows, removed 2024-01-01 to 2024-08-15,");
+}
