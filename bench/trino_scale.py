@@ -47,7 +47,7 @@ def copy_to_postgres(table: str, database: Database) -> None:
 
 def time_ways(cube: Path, schema: str, database: Database, folder: Path) -> dict[str, tuple[Measurement, int]]:
     """Each way's time, and the long rows that it made."""
-    found = {}
+    found: dict[str, tuple[Measurement, int]] = {}
     for way, facts in {"PostgreSQL alone": "public.sales", "facts in Trino": f"trino:{schema}.sales"}.items():
         project = Project(cube, folder / str(len(found)), database)
         choices = ["--date", "day", "--dimensions", "store,category", "--measures", "paid,profit"]

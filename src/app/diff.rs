@@ -9,12 +9,13 @@ use jiff::civil::Date;
 
 use super::{Global, print};
 use crate::calendar::{DateRange, Period, add_days};
+use crate::db::Relation;
 use crate::diagnostic::wording::{count, number, quoted};
 use crate::diagnostic::{Context, Mistakes, Result, problem};
 use crate::kpi::Versions;
 use crate::project::{Kind, Node, Project};
 use crate::runner::Stop;
-use crate::store::{Build, Change, Pinned, Published, Scope, Store};
+use crate::store::{Build, Change, Pinned, Scope, Store};
 use crate::tabular::{Cell, csv_line, grid};
 
 #[derive(Args)]
@@ -27,6 +28,9 @@ pub struct Diff {
     /// A pin [default: the build before]
     #[arg(long, value_name = "PIN")]
     against: Option<String>,
+    /// Show what the build that has failed a gate would change
+    #[arg(long)]
+    rejected: bool,
     /// The keys or KPIs to compare [default: all that the older version has]
     #[arg(long, value_delimiter = ',')]
     keys: Vec<String>,
@@ -51,6 +55,14 @@ enum Format {
     Csv,
 }
 
+#[derive(Clone)]
+struct Version {
+    /// For a cube.
+    build: Option<i64>,
+    /// For a KPI table.
+    relation: Relation,
+}
+
 /// What the table shows.
 #[derive(Default)]
 struct Summary {
@@ -65,7 +77,7 @@ impl Diff {
         let project = global.project()?;
         let node = &project.dag[project.dag.find(&self.model).map_err(Mistakes::from)?];
         let session = global.open(&project.settings).await?;
-        let (published, pinned) = self.versions(node, &session.store).await.map_err(Mistakes::from)?;
+        let versions = self.versions(node, &session.store).await.map_err(Mistakes::from)?;
         let place = if node.stage().is_some() { "dim_key_grouping" } else { "cell" };
         let header = [
             "date",
@@ -81,7 +93,7 @@ impl Diff {
                 summary.add(change, self.limit);
                 Ok(())
             };
-            self.compare(node, &published, pinned, &project, &session.store, add).await?;
+            self.compare(node, versions, &project, &session.store, add).await?;
             summary.print(&header, self.limit);
             return Ok(());
         }
@@ -93,7 +105,7 @@ impl Diff {
                 written.as_ref().is_err_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe);
             written.context("cannot write the changes")
         };
-        match self.compare(node, &published, pinned, &project, &session.store, write).await {
+        match self.compare(node, versions, &project, &session.store, write).await {
             Err(_) if is_abandoned => Ok(()),
             Err(fault) => {
                 // A header alone would pass for a list of no changes.
@@ -104,7 +116,8 @@ impl Diff {
         }
     }
 
-    async fn versions(&self, node: &Node, store: &Store) -> Result<(Published, Option<Pinned>)> {
+    /// The older and the newer. `None` for a cube that has never changed.
+    async fn versions(&self, node: &Node, store: &Store) -> Result<Option<[Version; 2]>> {
         let name = &node.name;
         match &node.kind {
             Kind::Stage(_) | Kind::Kpis(_) => {}
@@ -121,19 +134,43 @@ impl Diff {
         if let Some((from, to)) = self.from.zip(self.to).filter(|(from, to)| from > to) {
             return Err(problem!("--from {from} is after --to {to}"));
         }
-        let published = store
-            .state()
-            .await?
-            .published
-            .remove(name)
-            .filter(|found| found.build.is_some() == node.stage().is_some());
+        let mut state = store.state().await?;
+        let published =
+            state.published.remove(name).filter(|found| found.build.is_some() == node.stage().is_some());
         let published = published.ok_or_else(|| {
             problem!("`{name}` has not been built").help(format!("run `cube run --select +{name}`"))
         })?;
-        match &self.against {
-            Some(pin) => Ok((published, Some(store.pinned(pin, name).await?))),
-            None => Ok((published, None)),
-        }
+        let now = Version { build: published.build, relation: node.relation.clone() };
+        let rejected = state.rejected.get(name).map(|&version| Version {
+            build: published.build.and(Some(version)),
+            relation: store.candidate_relation(version),
+        });
+        let (older, newer) = match (self.rejected, rejected) {
+            (true, None) => {
+                return Err(
+                    problem!("the last build of `{name}` did not fail a gate").help("leave out --rejected")
+                );
+            }
+            (true, Some(rejected)) => (Some(now), rejected),
+            (false, rejected) => {
+                rejected.inspect(|_| {
+                    tracing::warn!("a later build has failed a gate; `--rejected` shows what it would change")
+                });
+                (published.previous_build.map(|build| Version { build: Some(build), ..now.clone() }), now)
+            }
+        };
+        let older = match &self.against {
+            Some(pin) => store
+                .pinned(pin, name)
+                .await
+                .map(|Pinned { build, relation, .. }| Some(Version { build, relation }))?,
+            None if older.is_none() && node.stage().is_none() => {
+                return Err(problem!("a KPI table keeps no version before")
+                    .help("keep one with `cube pin NAME`, and pass `--against NAME`"));
+            }
+            None => older,
+        };
+        Ok(older.map(|older| [older, newer]))
     }
 
     /// `last` is the older version's last date.
@@ -144,31 +181,28 @@ impl Diff {
     async fn compare(
         &self,
         node: &Node,
-        published: &Published,
-        pinned: Option<Pinned>,
+        versions: Option<[Version; 2]>,
         project: &Project,
         store: &Store,
         each: impl FnMut(Change) -> Result<()>,
     ) -> Result<(), Stop> {
         let name = &node.name;
+        let Some([older, newer]) = versions else {
+            tracing::info!("The numbers of {name} have been the same since it was first built");
+            return Ok(());
+        };
         if let Kind::Kpis(kpis) = &node.kind {
-            let unkept = problem!("a KPI table keeps no version before")
-                .help("keep one with `cube pin NAME`, and pass `--against NAME`");
-            let (pinned, client) =
-                (pinned.ok_or(Mistakes::from(unkept))?, store.database.connection().await?);
-            tracing::info!("Comparing {name} with its pin of {:.0}", pinned.at);
-            let versions = Versions::new(kpis, project, [&pinned.relation, &node.relation], &client).await?;
+            let client = store.database.connection().await?;
+            let versions = Versions::new(kpis, project, [&older.relation, &newer.relation], &client).await?;
             versions.check_keys(&self.keys, &client).await.map_err(Mistakes::from)?;
             return Ok(versions
                 .compare(self.scope(versions.last_date(&client).await?), &client, each)
                 .await?);
         }
-        let Some((old, new)) =
-            pinned.map_or(published.previous_build, |pinned| pinned.build).zip(published.build)
-        else {
-            tracing::info!("The numbers of {name} have been the same since it was first built");
-            return Ok(());
-        };
+        let (old, new) = older
+            .build
+            .zip(newer.build)
+            .ok_or_else(|| problem!("`{name}` was not a cube when it was pinned"))?;
         let (old, new) = (store.build(old).await?, store.build(new).await?);
         let names = |build: &Build| build.keys.iter().map(|key| key.name.clone()).collect_vec();
         let (old_keys, new_keys) = (names(&old), names(&new));

@@ -44,7 +44,12 @@ impl Metrics {
             let about =
                 metric.description.iter().filter(|_| metric.key == key).map(|text| text.trim().to_owned());
             let meaning = [described.title].into_iter().chain(about).join(": ");
-            rows.push(vec![Some(key), Some(meaning), formula, Some(builders.iter().join(", "))]);
+            rows.push(vec![
+                Some(key),
+                Some(meaning),
+                formula,
+                Some(if builders.is_empty() { "no stage".to_owned() } else { builders.iter().join(", ") }),
+            ]);
         }
         if self.format == ListFormat::Table {
             print(grid(&["key", "meaning", "formula", "built by"], &rows));

@@ -26,7 +26,7 @@ mod token;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::diagnostic::{Context, Diagnostic, Mistakes, SourceFile, yaml};
@@ -51,57 +51,83 @@ struct Cli {
 enum Command {
     /// Build seeds, models and reports, and publish what passes its gates
     #[command(visible_alias = "build")]
+    #[command(
+        after_help = "Examples:\n  cube run\n  cube run --select stage2+\n  cube run --full-refresh --through 2024-12-31"
+    )]
     Run(run::Run),
     /// Load seeds, and nothing else
+    #[command(after_help = "Example:\n  cube seed --select products")]
     Seed(run::Run),
     /// Run the gates on what is published
+    #[command(after_help = "Example:\n  cube test --select metrics_daily")]
     Test(Selectors),
     /// Run the last run again as it was asked for, leaving out what it has done
+    #[command(after_help = "Example:\n  cube retry --wait")]
     Retry(run::Retry),
     /// Publish a cube's build before
+    #[command(after_help = "Example:\n  cube rollback metrics_daily")]
     Rollback(run::Rollback),
     /// Show which published numbers have changed since the build before, or since a pin
     Diff(diff::Diff),
     /// Keep the current cubes and KPI tables under a name, or list the pins
     Pin(pin::Pin),
     /// Let go of a pin
+    #[command(after_help = "Example:\n  cube unpin close-2024-12")]
     Unpin(pin::Unpin),
     /// Show what is fresh, stale or failed
+    #[command(after_help = "Examples:\n  cube status\n  cube status --format json")]
     Status(status::Status),
     /// Render reports from what is published
+    #[command(
+        after_help = "Examples:\n  cube report\n  cube report overview --as-of 2024-06-30 --format xlsx"
+    )]
     Report(report::Render),
     /// Show each cube's grouping sets, size and engines, and write nothing
+    #[command(after_help = "Example:\n  cube plan --select stage1+")]
     Plan(plan::Plan),
     /// Print the SQL of models, and write it to target/compiled/
+    #[command(after_help = "Example:\n  cube compile --select stage2")]
     Compile(Selectors),
     /// List the project's nodes in the order in which they are built
+    #[command(after_help = "Examples:\n  cube ls --graph\n  cube ls --select +metrics_daily")]
     Ls(inspect::List),
     /// Ask for metrics by any dimensions, granularity and range of days
     Query(query::Query),
     /// Compare metrics over two ranges of days
     Compare(query::Compare),
     /// Serve the reports, an explorer, the last runs and the query API
+    #[command(after_help = "Example:\n  cube serve --port 8080")]
     Serve(serve::Serve),
     /// Answer an assistant's questions, as an MCP server on stdin and stdout
     Mcp(mcp::Mcp),
     /// Manage who may use `cube serve`, and what they see
     #[command(subcommand)]
+    #[command(after_help = "Example:\n  cube token list")]
     Token(token::TokenCommand),
     /// List keys, with what they mean and their formulas
+    #[command(after_help = "Examples:\n  cube metrics\n  cube metrics revenue_ytd")]
     Metrics(metrics::Metrics),
     /// Show how a KPI came to its value: its formulas, inputs and adjustments
     Explain(explain::Explain),
-    /// Write a published model, seed, slice or cube as CSV or Parquet
+    /// Write a published model, seed, slice or cube as CSV or Parquet, or have Trino work out a cube
     Export(export::Export),
     /// Write a working project for a CSV file, a table or a dbt project's relations
     Init(init::Init),
     /// Print the JSON Schemas with which editors check and complete a project's YAML
+    #[command(after_help = "Example:\n  cube schema --output .vscode/schemas")]
     Schema(schema::Schema),
     /// Run a query and print its result
+    #[command(after_help = "Example:\n  cube sql \"select max(date) from metrics_daily\"")]
     Sql(database::Sql),
     /// Control the embedded database
     #[command(subcommand)]
+    #[command(after_help = "Examples:\n  cube db start\n  cube db stop")]
     Db(database::Db),
+    /// Print the script with which a shell completes commands and options
+    #[command(
+        after_help = "Examples:\n  cube completions bash > ~/.local/share/bash-completion/completions/cube\n  cube completions zsh > ~/.zfunc/_cube"
+    )]
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args, Clone)]
@@ -261,5 +287,11 @@ async fn dispatch(command: Command, global: &Global) -> Result<(), Stop> {
         Command::Schema(schema) => schema.execute(),
         Command::Sql(sql) => sql.execute(global).await,
         Command::Db(db) => db.execute(global).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "cube", &mut script);
+            print(String::from_utf8_lossy(&script));
+            Ok(())
+        }
     }
 }

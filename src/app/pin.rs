@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::{Global, Selectors, print};
 use crate::diagnostic::{Mistakes, problem};
 use crate::project::Kind;
-use crate::runner::{Standing, Stop};
+use crate::runner::Stop;
 use crate::store::{PinSubject, Pinned};
 use crate::tabular::grid;
 
@@ -20,6 +20,9 @@ pub struct Pin {
     name: Option<String>,
     #[command(flatten)]
     selectors: Selectors,
+    /// Pin even tables that are stale, or behind a failed build
+    #[arg(long)]
+    force: bool,
     /// Queue behind a run, rather than exit with 3
     #[arg(long)]
     wait: bool,
@@ -44,7 +47,7 @@ impl Pin {
         };
         let _lock = store.lock(self.wait).await?.map_err(Stop::Locked)?;
         let (state, taken) = (store.state().await?, store.pins().await?);
-        let (standings, mut subjects) = (Standing::of_all(&project, &state), Vec::new());
+        let mut subjects = Vec::new();
         for (id, node) in project.dag.iter().filter(|(id, _)| selection.contains(id)) {
             let (Kind::Stage(_) | Kind::Kpis(_) | Kind::KpiColumns(_)) = node.kind else { continue };
             let Some(published) = state.published.get(&node.name) else {
@@ -59,12 +62,10 @@ impl Pin {
                 )
                 .into());
             }
-            if !matches!(standings[&id], Standing::Fresh | Standing::RolledBack) {
-                tracing::warn!(
-                    "`{}` is pinned as it is published, which is not up to date; see `cube status`",
-                    node.name
-                );
-            }
+            state
+                .vouch_for(&project.dag, id, self.force, "pin")?
+                .iter()
+                .for_each(|warning| tracing::warn!("{warning}"));
             subjects.push(PinSubject { model: &node.name, relation: &node.relation, build: published.build });
         }
         if subjects.is_empty() {

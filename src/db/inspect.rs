@@ -37,3 +37,11 @@ pub fn find_column<'a>(columns: &'a [Column], name: &str, table: &str) -> Result
         problem!("no column `{name}` in {table}").suggest(name, columns.iter().map(|column| &column.name))
     })
 }
+
+/// Statements that lock these relations, their partitions and what their views read, to the transaction's end.
+///
+/// A query takes its snapshot before it waits for a partition, and then finds one that was truncated and
+/// reloaded meanwhile empty. Under READ COMMITTED, a query that follows these is safe.
+pub fn holding<'a>(relations: impl IntoIterator<Item = &'a Relation>) -> String {
+    relations.into_iter().map(|relation| format!("select from {relation} limit 0;")).collect()
+}

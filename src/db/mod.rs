@@ -14,6 +14,6 @@ pub mod trino;
 pub use connect::{Server, may_hold_secret};
 pub use error::{PlacedSql, describe, error_offset, raise};
 pub use host::Host;
-pub use inspect::{Column, columns, exists, find_column};
+pub use inspect::{Column, columns, exists, find_column, holding};
 pub use pool::{Connection, Database, session_settings};
 pub use quote::{Relation, check_name, identifier, literal, standard_literal};

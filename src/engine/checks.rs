@@ -162,23 +162,32 @@ pub async fn finite(
     .help("correct these facts, or turn such values into NULL"))
 }
 
-/// What would change the totals in silence: a misspelt filter value, and a required value that is missing.
+/// What would change the totals in silence: a filter value that no fact has, and a required value that is missing.
+/// A filter value that is plainly misspelt is an error.
 pub async fn warnings(query: &FactsQuery<'_>, hosts: Hosts<'_>) -> Result<Vec<String>> {
     let (cube, mut warnings) = (query.cube, Vec::new());
     for (index, filter) in cube.list.filters.iter().enumerate() {
-        let mut unseen = filter.members.iter().flatten().collect_vec();
-        for ((table, source), dialect) in cube.tables.iter().zip(&query.sources).zip(&query.dialects) {
-            let (member, listed) = (
-                dialect.text(&table.filtered[index].sql),
-                unseen.iter().map(|value| dialect.literal(value)).join(", "),
+        let (values, mut seen) = (filter.members.iter().flatten().collect_vec(), Vec::new());
+        let tables =
+            cube.tables.iter().zip(&query.sources).zip(&query.dialects).filter(|_| !values.is_empty());
+        for ((table, source), dialect) in tables {
+            let member = dialect.text(&table.filtered[index].sql);
+            let listed =
+                values.iter().map(|value| format!("lower(trim({}))", dialect.text(&dialect.literal(value))));
+            let sql = format!(
+                "select distinct {member} from {source} where lower(trim({member})) in ({})",
+                listed.format(", ")
             );
-            if !listed.is_empty() {
-                let seen = hosts
-                    .of(table)
-                    .rows(&format!("select distinct {member} from {source} where {member} in ({listed})"))
-                    .await?;
-                unseen.retain(|&value| !seen.iter().flatten().flatten().contains(value));
-            }
+            seen.extend(hosts.of(table).rows(&sql).await?.into_iter().flatten().flatten());
+        }
+        let unseen = values.iter().filter(|value| !seen.contains(value)).collect_vec();
+        let is_alike = |(value, member): &(&&String, &String)| {
+            value.trim().to_lowercase() == member.trim().to_lowercase() && !values.contains(member)
+        };
+        if let Some((value, member)) = unseen.iter().copied().cartesian_product(&seen).find(is_alike) {
+            return Err(problem!("no fact has `{value}` as its {}, but some have `{member}`", filter.name)
+                .at(&filter.place)
+                .help("case and spaces count; list the value as the facts have it"));
         }
         if !unseen.is_empty() {
             warnings.push(format!("{}: no fact has {} as its {}", filter.place, quoted(unseen), filter.name));

@@ -2,16 +2,17 @@
 
 use itertools::Itertools;
 use tokio::task::JoinSet;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, IsolationLevel};
 
 use super::extent::{Strays, day_number};
 use crate::db::binary::{self, Fields, Rows};
 use crate::db::trino::{self, Trino};
-use crate::db::{Connection, Database, literal};
+use crate::db::{Database, holding, literal};
 use crate::diagnostic::{Context, Result, problem};
 use crate::metrics::Rule;
 use crate::plan::{FactsQuery, Scan};
-use crate::project::Cube;
+use crate::project::{Cube, FactTable};
 use crate::store::Collector;
 use crate::templates::Templates;
 
@@ -72,14 +73,23 @@ impl Share {
         Ok(self)
     }
 
-    /// `setup` comes first in its transaction.
-    async fn read(mut self, mut client: Connection, setup: String, sql: String) -> Result<Self> {
+    async fn read(mut self, client: &Client, sql: &str) -> Result<Self> {
+        binary::read(client, sql, |row| self.take(row.0)).await?;
+        Ok(self)
+    }
+
+    /// On a connection of its own, after `setup`. `None` if that could not get its locks.
+    async fn read_apart(self, database: Database, setup: String, sql: String) -> Result<Option<Self>> {
+        let mut client = database.connection().await?;
         let transaction =
             client.build_transaction().isolation_level(IsolationLevel::RepeatableRead).start().await?;
-        transaction.batch_execute(&setup).await?;
-        binary::read(transaction.client(), &sql, |row| self.take(row.0)).await?;
+        match transaction.batch_execute(&setup).await {
+            Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => return Ok(None),
+            outcome => outcome?,
+        }
+        let share = self.read(transaction.client(), &sql).await?;
         transaction.commit().await?;
-        Ok(self)
+        Ok(Some(share))
     }
 }
 
@@ -108,37 +118,41 @@ async fn scan_postgres(
 ) -> Result<Vec<Share>> {
     let mut client = database.connection().await?;
     let scans = choose(query.cube, &client).await?;
-    let statements = query.shares(&scans, templates)?;
-    match &statements[..] {
-        [] => return Ok(Vec::new()),
-        [(sql, _)] => return Ok(vec![first.read(client, String::new(), sql.clone()).await?]),
-        _ => {}
-    }
-    let holder = client.build_transaction().isolation_level(IsolationLevel::RepeatableRead).start().await?;
-    // A table that was swapped or truncated between two connections' starts would be read in part from each.
-    let split = query.cube.tables.iter().zip(&scans).filter(|(_, scan)| scan.connections > 1);
-    let lock =
-        format!("lock table {} in access share mode", split.map(|(table, _)| &table.relation).format(", "));
-    holder.batch_execute(&lock).await?;
-    let snapshot: String = holder.query_typed_one("select pg_export_snapshot()", &[]).await?.get(0);
-    let mut shares = (1..statements.len()).map(|_| first.sibling()).collect_vec();
-    shares.push(first);
-    let mut readers = JoinSet::new();
-    for (share, (sql, is_split)) in shares.into_iter().zip(statements) {
-        // A parallel scan would read every page, and not only those of its share. The planner expects far more
-        // groups than dimensions that depend on one another make, and would sort where hashing is faster.
-        let alone = if is_split {
-            "set local max_parallel_workers_per_gather = 0; set local enable_sort = off"
-        } else {
-            ""
-        };
-        let (setup, database) =
-            (format!("set transaction snapshot {}; {alone}", literal(&snapshot)), database.clone());
-        readers.spawn(async move { share.read(database.connection().await?, setup, sql).await });
-    }
+    let mut statements = query.shares(&scans, templates)?;
+    let tables =
+        query.cube.tables.iter().flat_map(FactTable::with_sources).filter(|table| !table.is_in_trino());
+    let (hold, holder) = (holding(tables.map(|table| &table.relation).unique()), client.transaction().await?);
+    holder.batch_execute(&format!("set local idle_in_transaction_session_timeout = 0; {hold}")).await?;
     let mut shares = Vec::new();
-    while let Some(share) = readers.join_next().await {
-        shares.push(share.context("a reader of the facts stopped")??);
+    if statements.len() > 1 {
+        let snapshot: String = holder.query_typed_one("select pg_export_snapshot()", &[]).await?.get(0);
+        let mut readers = JoinSet::new();
+        for (sql, is_split) in statements.drain(..) {
+            // A parallel scan would read every page, and not only those of its share. The planner expects far more
+            // groups than dimensions that depend on one another make, and would sort where hashing is faster.
+            let alone = if is_split {
+                "set local max_parallel_workers_per_gather = 0; set local enable_sort = off"
+            } else {
+                ""
+            };
+            let setup = format!(
+                "set transaction snapshot {}; set local lock_timeout = '1s'; {hold} {alone}",
+                literal(&snapshot)
+            );
+            readers.spawn(first.sibling().read_apart(database.clone(), setup, sql));
+        }
+        while let Some(share) = readers.join_next().await {
+            let Some(share) = share.context("a reader of the facts stopped")?? else {
+                // A loader has queued behind the holder's locks, and the readers behind it, for ever.
+                (shares, statements) =
+                    (Vec::new(), query.shares(&vec![Scan::WHOLE; scans.len()], templates)?);
+                break;
+            };
+            shares.push(share);
+        }
+    }
+    if let Some((sql, _)) = statements.first() {
+        shares.push(first.read(holder.client(), sql).await?);
     }
     holder.commit().await?;
     Ok(shares)

@@ -71,6 +71,15 @@ impl Dag {
         spread(of, depth, |id| &self[id].parents)
     }
 
+    /// What a node's query reads: its parents, and what the views among those read.
+    pub fn reach_through_views(&self, id: NodeId) -> BTreeSet<NodeId> {
+        spread(
+            self[id].parents.clone(),
+            usize::MAX,
+            |id| if self[id].is_view() { &self[id].parents } else { &[] },
+        )
+    }
+
     pub fn descendants(&self, of: impl IntoIterator<Item = NodeId>, depth: usize) -> BTreeSet<NodeId> {
         spread(of, depth, |id| self.children(id))
     }

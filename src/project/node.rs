@@ -67,6 +67,11 @@ impl Node {
         !matches!(self.kind, Kind::Source | Kind::Report(_) | Kind::Model(Materialization::Ephemeral, _))
     }
 
+    /// Whether reading it reads its own inputs.
+    pub fn is_view(&self) -> bool {
+        matches!(self.kind, Kind::Model(Materialization::View | Materialization::Ephemeral, _))
+    }
+
     pub fn stage(&self) -> Option<&Arc<Stage>> {
         if let Kind::Stage(stage) = &self.kind { Some(stage) } else { None }
     }

@@ -19,7 +19,7 @@ pub async fn check(
     let (state, name) = (store.state().await?, &dag[input].name);
     let upstream = dag.ancestors([input], usize::MAX);
     let upstream = || dag.iter().filter(|(id, _)| upstream.contains(id)).map(|(_, node)| &node.name);
-    let failure = upstream().find_map(|name| state.failures.get_key_value(name));
+    let failure = state.failure_upstream(dag, input);
     let published = state.published.get(name).filter(|found| found.build.is_some() || report.stage.is_none());
     let Some(published) = published else {
         let unbuilt =
@@ -30,25 +30,7 @@ pub async fn check(
         });
     };
 
-    let mut warnings = Vec::new();
-    let or_force = "or add --force to `cube report` to render what is published";
-    if let Some((failed, why)) = failure {
-        if !force {
-            return Err(problem!("the last build of `{failed}` failed")
-                .note(why)
-                .help(format!("mend that and run `cube run --select {failed}+`, {or_force}")));
-        }
-        warnings
-            .push(format!("The last build of {failed} failed, so these figures are from an earlier run."));
-    }
-    // A table that was rolled back is older than its parents on purpose.
-    if let Some(newer) = state.stale(dag).get(&input).filter(|_| !published.rolled_back) {
-        if !force {
-            return Err(problem!("`{name}` is stale: `{newer}` has changed since it was built")
-                .help(format!("run `cube run --select {newer}+`, {or_force}")));
-        }
-        warnings.push(format!("These figures are stale: {newer} has changed since {name} was built."));
-    }
+    let mut warnings = state.vouch_for(dag, input, force, "report")?;
     let rolled_back =
         upstream().filter(|&name| state.published.get(name).is_some_and(|found| found.rolled_back));
     warnings.extend(rolled_back.map(|name| format!("{name} was rolled back to an earlier build.")));

@@ -73,7 +73,10 @@ async fn check_all(subject: &Subject<'_>, reopens: bool, result: &mut NodeResult
                     problem!("`{}` fails its gate `{name}`: {message}", node.name).at(&gate.place);
                 if let Check::Closed(_) = gate.check {
                     fault =
-                        fault.help("correct the facts, or publish the restatement with `cube run --reopen`");
+                        fault.help(format!(
+                        "`cube diff {} --rejected` shows the changes; correct the facts, or publish them with `cube run --reopen`",
+                        node.name
+                    ));
                 }
                 let kept = verdict
                     .failing_rows

@@ -32,6 +32,16 @@ impl<'a> LakeExport<'a> {
             return Err(problem!("Trino cannot work out `{name}`, since {} is in PostgreSQL", table.name())
                 .help("give the source of its facts a `trino_catalog`, or export to a Parquet file"));
         }
+        let mut stages = std::iter::successors(Some(&**stage), |stage| stage.parent.as_deref());
+        if let Some((own, (key, expression))) = stages.find_map(|stage| Some((stage, stage.beyond_native()?)))
+        {
+            return Err(problem!(
+                "`{}` uses `{expression}`, which Trino may work out otherwise than PostgreSQL",
+                key.name
+            )
+            .at(&own.place.find(&key.name))
+            .help("export a stage without that key, or build this one with `cube run`"));
+        }
         let is_target = |other: &Node| other.relation.plain().eq_ignore_ascii_case(&target.plain());
         if let Some((_, source)) = project.dag.iter().find(|(_, other)| is_target(other)) {
             return Err(

@@ -5,6 +5,7 @@ use tokio_postgres::Client;
 use super::gates::cast_to_contract;
 use super::standing::fingerprint;
 use super::{NodeResult, Run};
+use crate::db::holding;
 use crate::diagnostic::{Result, problem};
 use crate::kpi::{Builder, build_flat};
 use crate::project::{Bindings, Kind, Materialization, NodeId};
@@ -25,6 +26,21 @@ impl Run<'_> {
             (fingerprint(node, project)?, self.state.borrow().inputs(&project.dag, id));
         let version = store.next_version().await?;
         let relation = store.candidate_relation(version);
+        // Only someone else's tables are truncated while a run reads them.
+        let upstream = project.dag.reach_through_views(id).into_iter().map(|id| &project.dag[id]);
+        let sources = upstream.filter(|other| matches!(other.kind, Kind::Source) && node.label() != "view");
+        let hold = holding(sources.map(|source| &source.relation));
+        if !hold.is_empty() {
+            // A source that is missing is better reported by the model, at its line, or may never be read.
+            let held = client.batch_execute(&format!("savepoint hold; {hold} release hold")).await;
+            if held.as_ref().is_err_and(|error| {
+                error.code().is_some_and(|code| code.code().starts_with("42") || code.code() == "3F000")
+            }) {
+                client.batch_execute("rollback to hold").await?;
+            } else {
+                held?;
+            }
+        }
         let (mut contents, mut records) = (Contents::Table, None);
         let rows = match &node.kind {
             Kind::Model(materialization, file) => {

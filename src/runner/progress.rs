@@ -60,7 +60,7 @@ pub(super) fn announce(result: &NodeResult) {
     let details = [
         rows.map(|rows| count(rows, "row")),
         result.unchanged.then(|| "unchanged".to_owned()),
-        result.written.as_ref().map(ToString::to_string),
+        result.written.as_ref().filter(|_| result.published).map(ToString::to_string),
         result.engine.as_ref().map(|engine| format!("{engine} engine")),
         (!gates.is_empty()).then(|| format!("{passed} of {} passed", count(gates.len(), "gate"))),
         Some(format!("{seconds:.2} s")),

@@ -106,7 +106,8 @@ impl NodeResult {
     pub(super) fn reject(&mut self, candidate: &Candidate) {
         self.rejected = Some(candidate.version);
         let note = format!(
-            "nothing was published; the rejected build can be read as {}",
+            "`{}` stays as it was; the rejected build can be read as {}",
+            self.name,
             candidate.relation.plain()
         );
         let last = self.faults.pop();

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tokio_postgres::Client;
 use tokio_postgres::types::Json;
 
 use super::{Digest, Layer, Periods, Sharing, Store, block};
@@ -220,6 +221,16 @@ impl Build {
 }
 
 impl Store {
+    /// It is forgotten again unless it is published, pinned or rejected.
+    pub async fn record_build(&self, client: &Client, build: &Build) -> Result<(), tokio_postgres::Error> {
+        let sql =
+            format!("insert into {} values ($1, $2, $3, $4) on conflict do nothing", self.relation("builds"));
+        client
+            .execute(&sql, &[&build.id, &Json(build), &build.relations(), &String::from(build.numbers())])
+            .await
+            .map(drop)
+    }
+
     pub async fn build(&self, id: i64) -> Result<Build> {
         let sql = format!("select manifest from {} where id = $1", self.relation("builds"));
         let row = self.database.connection().await?.query_opt(&sql, &[&id]).await?;

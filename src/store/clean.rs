@@ -21,6 +21,7 @@ impl Store {
                  delete from {builds}
                  where not exists (select from {published} where id in (build, previous_build, replaced_build))
                    and not exists (select from {pins} where id = build)
+                   and not exists (select from {failures} where id = rejected)
                  returning id)
              select id, relname::text, relkind = 'v'
              from pg_class, cast(substring(relname from '^(?:b|k|cube_candidate_|cube_retired_)([0-9]+)') as int8) as id

@@ -44,6 +44,10 @@ impl Periods {
         DateRange { first: self.dates[self[period].start], last: self.dates[self[period].end - 1] }
     }
 
+    pub fn all(&self) -> DateRange {
+        self.range(0).spanning(self.range(self.len() - 1))
+    }
+
     /// The period that has the date at this position.
     pub fn holding(&self, position: usize) -> usize {
         self.partition_point(|period| period.end <= position)

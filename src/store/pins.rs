@@ -87,6 +87,7 @@ impl Store {
                 None => format!("create table {own} as select * from {relation}; analyze {own}"),
             };
             transaction.batch_execute(&create).await?;
+            super::replace::revoke_all(&transaction, &own).await?;
             let sql = format!("insert into {} values ($1, $2, $3, $4)", self.relation("pins"));
             transaction.execute(&sql, &[&pin, model, &own.name, build]).await?;
         }

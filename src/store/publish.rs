@@ -145,17 +145,13 @@ impl Store {
         }
         let mut is_same = false;
         if let Some(build) = candidate.build() {
+            self.record_build(transaction.client(), build).await?;
+            let (published, builds) = (self.relation("published"), self.relation("builds"));
             let sql = format!(
-                "with added as (insert into {0} values ($1, $2, $3, $4) on conflict do nothing)
-                 select exists (select from {1} join {0} on id = build where name = $5 and numbers = $4)",
-                self.relation("builds"),
-                self.relation("published")
+                "select from {published} join {builds} on id = build where name = $1 and numbers = $2"
             );
-            let (relations, numbers) = (build.relations(), String::from(build.numbers()));
-            is_same = transaction
-                .query_one(&sql, &[&build.id, &Json(build), &relations, &numbers, &node.name])
-                .await?
-                .get(0);
+            is_same =
+                transaction.query_opt(&sql, &[&node.name, &String::from(build.numbers())]).await?.is_some();
         }
         // Another model, which has moved to another alias, may still have a record of this relation.
         // A view that reads as it did keeps its version, so that it makes nothing stale.

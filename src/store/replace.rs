@@ -183,9 +183,10 @@ impl<'a> Replacement<'a> {
         let retired = Relation::new(&target.schema, format!("cube_retired_{}", self.version));
         let grants =
             existing.grants.iter().map(|grant| grant.replacen("{target}", &target.to_string(), 1)).join(";");
-        let sql =
-            format!("alter table {target} rename to {}; {create}\n; {grants}", identifier(&retired.name));
+        let sql = format!("alter table {target} rename to {}; {create}", identifier(&retired.name));
         self.transaction.batch_execute(&sql).await?;
+        revoke_all(self.transaction, target).await?;
+        self.transaction.batch_execute(&grants).await?;
         // A view that no longer fits keeps the old relation alive, until the run rebuilds it.
         let mut is_free = true;
         for (view, options, query, node) in &existing.own_views {
@@ -239,4 +240,19 @@ impl<'a> Replacement<'a> {
 fn replace_view(view: &str, options: Option<&str>, query: &str) -> String {
     let options = options.map(|options| format!(" with ({options})")).unwrap_or_default();
     format!("create or replace view {view}{options} as {query}")
+}
+
+/// Default privileges would give a new relation readers that the one before did not have.
+pub(super) async fn revoke_all(
+    transaction: &Transaction<'_>,
+    relation: &Relation,
+) -> std::result::Result<(), tokio_postgres::Error> {
+    let sql = "select distinct case grantee when 0 then 'public' else grantee::regrole::text end
+               from pg_class, aclexplode(relacl) where oid = $1::regclass and grantee <> relowner";
+    for role in transaction.query_typed(sql, &[(&relation.to_string(), Type::TEXT)]).await? {
+        transaction
+            .batch_execute(&format!("revoke all on {relation} from {}", role.get::<_, &str>(0)))
+            .await?;
+    }
+    Ok(())
 }

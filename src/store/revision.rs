@@ -12,7 +12,7 @@ use super::layer::{Chunk, Layer, Segment, Tally, joined};
 use super::memory::Piece;
 use super::tables::Columns;
 use super::{Digest, Memory, Periods, Store};
-use crate::calendar::DateRange;
+use crate::calendar::{DateRange, add_days};
 use crate::db::binary::{BATCH_BYTES, Rows};
 use crate::db::literal;
 use crate::diagnostic::{Context, Result};
@@ -23,7 +23,7 @@ pub struct Revision {
     fates: Vec<Fate>,
     /// Those of the layer before.
     segments: Vec<Segment>,
-    /// The dates of its periods that are no longer in the range.
+    /// Its dates that are no longer in the range.
     removed: Vec<DateRange>,
 }
 
@@ -45,7 +45,7 @@ pub struct Written {
     pub periods: Vec<DateRange>,
     /// Those of the periods that were only moved, to free their tables.
     pub compacted: Vec<DateRange>,
-    /// Those of the periods that are no longer in the range.
+    /// Those that are no longer in the range.
     pub removed: Vec<DateRange>,
     pub bytes: u64,
 }
@@ -164,9 +164,16 @@ impl Store {
         let sql = format!("select nextval({sequence})::int4 from generate_series(1, {})", new.len());
         let ids = self.database.connection().await?.query_typed(&sql, &[]).await?;
         new.into_iter().zip(ids).for_each(|(chunk, row)| chunk.id = row.get(0));
-        let is_gone =
-            |period: usize| chunks.iter().all(|chunk| !chunk.dates.overlaps(earlier.chunks[period].dates));
-        Ok(Revision { removed: joined(&earlier.chunks, is_gone), chunks, fates, segments: earlier.segments })
+        let (now, before) =
+            (dates.all(), earlier.chunks.iter().map(|chunk| chunk.dates).reduce(DateRange::spanning));
+        let removed = before.into_iter().flat_map(|before| {
+            [
+                DateRange { last: before.last.min(add_days(now.first, -1)), ..before },
+                DateRange { first: before.first.max(add_days(now.last, 1)), ..before },
+            ]
+        });
+        let removed = removed.filter(|days| days.first <= days.last).collect();
+        Ok(Revision { removed, chunks, fates, segments: earlier.segments })
     }
 
     /// Takes the rows of all the pending periods, and stores those that the layer before lacks.

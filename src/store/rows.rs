@@ -39,8 +39,10 @@ pub(super) async fn replace_rows(
         )],
         false => vec![delete, insert.to_owned()],
     };
+    // A policy that hid some of the old rows would leave them beside the new. This makes that an error.
+    transaction.batch_execute("set local row_security = off").await?;
     for statement in statements {
         transaction.execute_typed(&statement, &[]).await?;
     }
-    Ok(())
+    Ok(transaction.batch_execute("set local row_security to default").await?)
 }

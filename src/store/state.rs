@@ -7,8 +7,8 @@ use tokio_postgres::types::Json;
 
 use super::Store;
 use crate::db::Relation;
-use crate::diagnostic::Result;
-use crate::project::{Dag, Kind, Materialization, NodeId};
+use crate::diagnostic::{Diagnostic, Result, problem};
+use crate::project::{Dag, NodeId};
 
 /// The version of each node, by name.
 pub type Inputs = BTreeMap<String, i64>;
@@ -32,6 +32,8 @@ pub struct State {
     pub published: HashMap<String, Published>,
     /// Why the last attempt failed, for the nodes that have not succeeded since.
     pub failures: HashMap<String, String>,
+    /// For those of them that failed a gate, the version that is kept to look at.
+    pub rejected: HashMap<String, i64>,
 }
 
 pub(super) const PUBLISHED_COLUMNS: &str =
@@ -105,34 +107,73 @@ impl Store {
         let published = format!(
             "select name, {PUBLISHED_COLUMNS} from {published} where relation in (select oid from pg_class)"
         );
-        let failures = format!("select name, message from {failures}");
+        let failures = format!("select name, message, rejected from {failures}");
         let (published, failures) =
             tokio::try_join!(client.query_typed(&published, &[]), client.query_typed(&failures, &[]))?;
         Ok(State {
             published: published.iter().map(|row| (row.get("name"), Published::from_row(row))).collect(),
             failures: failures.iter().map(|row| (row.get(0), row.get(1))).collect(),
+            rejected: failures
+                .iter()
+                .filter_map(|row| Some((row.get(0), row.get::<_, Option<_>>(2)?)))
+                .collect(),
         })
     }
 }
 
-fn is_view(dag: &Dag, id: NodeId) -> bool {
-    matches!(dag[id].kind, Kind::Model(Materialization::View | Materialization::Ephemeral, _))
+pub struct Doubt {
+    pub warning: String,
+    problem: Diagnostic,
+    remedy: String,
 }
 
 impl State {
     /// The versions that a node would be built from now. A view shows its own inputs as they are.
     pub fn inputs(&self, dag: &Dag, id: NodeId) -> Inputs {
-        let mut inputs = Inputs::new();
-        let mut pending = if is_view(dag, id) { Vec::new() } else { dag[id].parents.clone() };
-        let mut seen = BTreeSet::new();
-        while let Some(input) = pending.pop() {
-            let name = &dag[input].name;
-            inputs.extend(self.published.get(name).map(|published| (name.clone(), published.version)));
-            if is_view(dag, input) {
-                pending.extend(dag[input].parents.iter().filter(|&&parent| seen.insert(parent)));
-            }
+        let read = if dag[id].is_view() { BTreeSet::new() } else { dag.reach_through_views(id) };
+        let names = read.into_iter().map(|input| &dag[input].name);
+        names.filter_map(|name| Some((name.clone(), self.published.get(name)?.version))).collect()
+    }
+
+    /// Why a published node's rows may not be those that a run would give now.
+    pub fn doubts(&self, dag: &Dag, id: NodeId) -> Vec<Doubt> {
+        let (name, mut doubts) = (&dag[id].name, Vec::new());
+        if let Some((failed, why)) = self.failure_upstream(dag, id) {
+            doubts.push(Doubt {
+                warning: format!(
+                    "The last build of {failed} failed, so these figures are from an earlier run."
+                ),
+                problem: problem!("the last build of `{failed}` failed").note(why),
+                remedy: format!("mend that and run `cube run --select {failed}+`"),
+            });
         }
-        inputs
+        // A table that was rolled back is older than its parents on purpose.
+        if let Some(newer) = self.stale(dag).get(&id).filter(|_| !self.published[name].rolled_back) {
+            doubts.push(Doubt {
+                warning: format!("These figures are stale: {newer} has changed since {name} was built."),
+                problem: problem!("`{name}` is stale: `{newer}` has changed since it was built"),
+                remedy: format!("run `cube run --select {newer}+`"),
+            });
+        }
+        doubts
+    }
+
+    /// Fails at the first doubt, unless `force` turns them into warnings.
+    pub fn vouch_for(&self, dag: &Dag, id: NodeId, force: bool, command: &str) -> Result<Vec<String>> {
+        let judge = |Doubt { warning, problem, remedy }| match force {
+            true => Ok(warning),
+            false => Err(problem
+                .help(format!("{remedy}, or add --force to `cube {command}` to take what is published"))),
+        };
+        self.doubts(dag, id).into_iter().map(judge).collect()
+    }
+
+    /// The first node, of this one and those before it, whose last build failed, and why.
+    pub fn failure_upstream(&self, dag: &Dag, id: NodeId) -> Option<(&String, &String)> {
+        let upstream = dag.ancestors([id], usize::MAX);
+        dag.iter()
+            .filter(|(id, _)| upstream.contains(id))
+            .find_map(|(_, node)| self.failures.get_key_value(&node.name))
     }
 
     /// The published nodes that are older than something upstream, each with the name of that node.
@@ -140,7 +181,7 @@ impl State {
         let mut stale = BTreeMap::new();
         for (id, node) in dag.iter() {
             let built_from = self.published.get(&node.name).map(|published| &published.inputs);
-            if built_from.is_none() && !is_view(dag, id) {
+            if built_from.is_none() && !node.is_view() {
                 continue;
             }
             let is_newer = |(name, version): &(String, i64)| {

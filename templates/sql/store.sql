@@ -52,6 +52,8 @@ create table {{ schema }}.failing_rows (
     found_at timestamptz not null default now()
 );
 create index on {{ schema }}.failing_rows (node);
+{# Without a key, a publication of all tables would forbid deleting from it. #}
+alter table {{ schema }}.failing_rows replica identity full;
 
 create table {{ schema }}.runs (
     id bigint primary key generated always as identity,

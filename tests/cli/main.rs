@@ -20,6 +20,8 @@ mod init;
 mod interfaces;
 mod kpis;
 mod limits;
+mod loaders;
+mod manual;
 mod metrics;
 mod mistakes;
 mod neighbours;

@@ -25,7 +25,8 @@ fn stand_in(last_page: &'static str) -> (String, Arc<Mutex<Vec<String>>>) {
     let (base, requests) = (url.clone(), log.clone());
     std::thread::spawn(move || {
         let mut refusals =
-            ["502 Bad Gateway", "503 Busy", "429 Slow down\r\nRetry-After: 1", "504 Late"].into_iter();
+            ["502 Bad Gateway", "503 Busy", "429 Slow down\r\nRetry-After: 1", "504 Late", "200 OK"]
+                .into_iter();
         for mut stream in listener.incoming().map(Result::unwrap) {
             let mut reader = BufReader::new(&stream);
             let head: Vec<_> =
@@ -65,7 +66,7 @@ fn pages_are_followed_through_empty_ones_and_a_gateways_refusals() {
         project.sums(),
         ["(null)=-0.06", "A=123456789012345678901234.56", "dim_item=123456789012345678901234.5"]
     );
-    assert_eq!(log.lock().unwrap().iter().filter(|line| line.starts_with("GET")).count(), 6);
+    assert_eq!(log.lock().unwrap().iter().filter(|line| line.starts_with("GET")).count(), 7);
     assert!(started.elapsed().as_secs() >= 1, "Retry-After was not heeded");
 
     let (url, _) = stand_in(
@@ -106,6 +107,11 @@ fn only_a_cube_can_read_a_source_in_trino() {
         "{name: facts, gates: [no_nulls]}",
     );
     project.cube("ls").exits(2).says("is in Trino");
+    project
+        .edit("models/sources.yml", ", gates: [no_nulls]", "")
+        .metric("log", "formula: ln(x)")
+        .stage("stage2", "stage1", "log");
+    project.cube("export stage2 --to trino:lake.marts.long").exits(2).says("`log` uses `ln(…)`");
     let local = Project::small_cube("('2024-01-01', 'A', 1)");
     local.cube("export stage2 --to trino:lake.marts.long").exits(2).says("is in PostgreSQL");
     local.cube("export stage2 --to trino:marts.long").exits(2).says("names no table");

@@ -121,6 +121,10 @@ fn a_mistake_in_a_metric_is_shown_at_its_place() {
     lake.cube("run").exits(1).says("does not exist");
     lake.show(FEW).edit("models/metrics.yml", "column: x", "column: xx");
     lake.cube("run").exits(1).says("no column `xx` in trino:lake.").says("did you mean `x`");
-    lake.edit("models/metrics.yml", "column: xx", "expr: 'x::numeric'");
+    lake.edit("models/metrics.yml", "column: xx", "expr: 'x / 3.0'");
+    lake.cube("run").exits(1).says("Trino rounds `x / 3.0` to a decimal(");
+    lake.edit("models/metrics.yml", "x / 3.0", "cast(x as decimal(38, 18)) / 3.0").ok("run");
+    assert_eq!(lake.cell("x", "A", "2024-01-01"), "1.666666666666666667");
+    lake.edit("models/metrics.yml", "cast(x as decimal(38, 18)) / 3.0", "x::numeric");
     lake.cube("run").exits(1).says("models/metrics.yml:").says("Trino: ");
 }

@@ -35,6 +35,9 @@ pub struct Export {
     /// The file, which is written whole or not at all [default: stdout]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Export even a table that is stale, or behind a failed build, under a warning
+    #[arg(long)]
+    force: bool,
     /// With --to trino:…, replace a table that cube did not create
     #[arg(long)]
     adopt: bool,
@@ -63,7 +66,7 @@ impl Export {
         let project = global.project()?;
         let id = self.cut.node(&self.model, &project).map_err(Mistakes::from)?;
         let session = global.open(&project.settings).await?;
-        let selection = self.cut.select(id, &project, &session.store).await?;
+        let selection = self.cut.select(id, self.force, &project, &session.store).await?;
         let mut output = Output::open(self.file()).map_err(Mistakes::from)?;
         if format == Format::Parquet && output.file().is_terminal() {
             let mistake = problem!("Parquet is not for a terminal").help("name a file with --output");
@@ -108,6 +111,10 @@ async fn write(selection: &Selection, format: Format, store: &Store, output: &mu
     let transaction =
         connection.build_transaction().isolation_level(IsolationLevel::RepeatableRead).start().await?;
     let client = transaction.client();
+    // Before the snapshot is taken, or a table that is being truncated and reloaded would seem empty.
+    if let Some(view) = &selection.view {
+        client.batch_execute(&format!("lock table {view} in access share mode")).await?;
+    }
     let statement = client.prepare(&selection.sql).await?;
     match format {
         Format::Csv => csv::write(client, selection, statement.columns(), output).await,

@@ -50,6 +50,8 @@ impl std::str::FromStr for To {
 
 pub struct Selection {
     pub sql: String,
+    /// If it reads a view of the user's own.
+    pub view: Option<Relation>,
     /// Empty, or an `order by` clause.
     order: String,
     /// By column, where it is known without reading the rows. Such values have 19 digits at most.
@@ -95,18 +97,30 @@ impl Cut {
         }
     }
 
-    pub async fn select(&self, id: NodeId, project: &Project, store: &Store) -> Result<Selection, Stop> {
+    pub async fn select(
+        &self,
+        id: NodeId,
+        force: bool,
+        project: &Project,
+        store: &Store,
+    ) -> Result<Selection, Stop> {
         let (node, state) = (&project.dag[id], store.state().await?);
         let name = &node.name;
         let published = state.published.get(name).ok_or_else(|| {
             problem!("`{name}` is not published").help(format!("build it: `cube run --select +{name}`"))
         })?;
-        if let Some(cause) = state.stale(&project.dag).get(&id) {
-            tracing::warn!("`{name}` is stale: `{cause}` has changed since it was built");
-        }
+        state
+            .vouch_for(&project.dag, id, force, "export")?
+            .iter()
+            .for_each(|warning| tracing::warn!("{warning}"));
         let Some(build) = published.build else {
             let sql = format!("select * from {}", node.relation);
-            return Ok(Selection { sql, order: String::new(), scales: HashMap::new() });
+            return Ok(Selection {
+                sql,
+                view: node.is_view().then(|| node.relation.clone()),
+                order: String::new(),
+                scales: HashMap::new(),
+            });
         };
         Ok(self.of_cube(&store.build(build).await?, &project.templates).map_err(Mistakes::from)?)
     }
@@ -152,7 +166,12 @@ impl Cut {
             scales.clear();
         }
         let filter = if conditions.is_empty() { "true".to_owned() } else { conditions.join(" and ") };
-        Ok(Selection { sql: format!("select * from {rows} as cut where {filter}"), order, scales })
+        Ok(Selection {
+            sql: format!("select * from {rows} as cut where {filter}"),
+            view: None,
+            order,
+            scales,
+        })
     }
 
     fn keys<'a>(&self, build: &'a Build) -> Result<Vec<&'a StoredKey>> {

@@ -135,6 +135,8 @@ impl Trino {
         loop {
             let (fault, pause) = match self.login.sign(request()).send().await {
                 Ok(reply) if reply.status() == StatusCode::OK => match reply.bytes().await {
+                    // A coordinator under load has been known to send one.
+                    Ok(body) if body.is_empty() => (self.refusal("an empty page"), PAUSE),
                     Ok(body) => {
                         return serde_json::from_slice(&body)
                             .map_err(|_| self.refusal("a page that is not Trino's"));

@@ -85,7 +85,10 @@ fn a_closed_period_keeps_its_numbers_until_it_is_reopened() {
     shop.cube("run").exits(1).says(example).says("--reopen");
     assert_eq!(shop.cell("x", "B", "2024-03-04"), "2");
     assert_eq!(shop.sql("select distinct data ->> 'date' from public__cube.failing_rows"), ["2024-03-04"]);
+    shop.ok("diff stage2").says("a later build has failed a gate");
+    shop.ok("diff stage2 --rejected --keys x --format csv").says("2024-03-04,B,x,2.00,,-2.00");
     shop.ok("run --reopen").says(example);
+    shop.cube("diff stage2 --rejected").exits(2).says("did not fail a gate");
     shop.ok("run").says("1 of 1 gate passed");
 
     shop.gates("stage2", "{closed_through: {date: 2024-03-04, severity: warn}}").sql("update raw set x = 0");
@@ -162,6 +165,7 @@ fn kpi_tables_are_pinned_compared_and_closed() {
         .cube("run")
         .exits(1)
         .says("3 numbers up to 2024-01-31 would change");
+    ledger.ok("diff kpi_values --rejected").says("3 numbers in all");
     ledger.ok("run --reopen");
 
     assert_eq!(ledger.value("select margin::int from public__cube.pin_january__flat where site = 2"), "30");
