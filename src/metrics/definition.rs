@@ -172,7 +172,7 @@ impl Definition {
             null_value: if is_alone {
                 stand_in
             } else {
-                stand_in.filter(|_| !matches!(rule, Rule::Min | Rule::Max)).map(|_| 0.into())
+                stand_in.filter(|_| !rule.is_extreme()).map(|_| 0.into())
             },
             place: file.place(at),
         })

@@ -40,6 +40,13 @@ pub enum Rule {
     Closing,
 }
 
+impl Rule {
+    /// A minimum or a maximum. Over no facts it is undefined, where the others are 0.
+    pub fn is_extreme(self) -> bool {
+        matches!(self, Self::Min | Self::Max)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Operand {
     Rows,
@@ -130,7 +137,7 @@ impl Part {
                 (fold(level, Fold::First, span), Accumulation::Level)
             }
         };
-        let may_be_undefined = frame.has_gaps || matches!(self.rule, Rule::Min | Rule::Max);
+        let may_be_undefined = frame.has_gaps || self.rule.is_extreme();
         let stand_in = self.null_value.as_ref().filter(|_| may_be_undefined);
         let of = match stand_in {
             None => frame.mask(value, id, graph),

@@ -46,7 +46,7 @@ impl Presence<'_> {
         let is_defined = match &graph[id] {
             Node::Number(_) | Node::Turnover(..) => true,
             Node::Covered(part) => self.stage.cube.tables[self.stage.cube.table(*part)].is_in(self.set),
-            Node::Part(part) => !matches!(self.rule(*part), Rule::Min | Rule::Max),
+            Node::Part(part) => !self.rule(*part).is_extreme(),
             Node::Measure { of, .. } | Node::Window { of, .. } | Node::Total(of) | Node::Parent(of) => {
                 defined(of)
             }
