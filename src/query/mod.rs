@@ -21,6 +21,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 pub use question::{Members, Question, Source};
 use tokio::sync::{Semaphore, oneshot};
+use tokio_postgres::Client;
 
 use self::gaps::MAX_ERROR_ROWS;
 use self::published::{Candidate, Published};
@@ -29,7 +30,7 @@ use self::sql::{Output, Writer};
 use self::subject::Subject;
 use crate::calendar::DateRange;
 use crate::db::session_settings;
-use crate::diagnostic::wording::number;
+use crate::diagnostic::wording::{count, number};
 use crate::diagnostic::{Context, Diagnostic, problem};
 use crate::plan::fingerprint;
 use crate::project::Project;
@@ -91,14 +92,13 @@ impl Desk {
 
     /// The SQL that `ask` would run, as a script for psql.
     pub async fn explain(&self, question: &Question) -> Result<String, Refusal> {
-        let (project, today) = (&*self.project, self.today()?);
+        let today = self.today()?;
         question.check(today).map_err(Refusal::Mistake)?;
-        let subject = Subject::new(question, project, self.published(question, &self.store).await?.as_ref())?;
-        execute::check_dimensions(&subject, question, project, &*self.store.database.connection().await?)
-            .await?;
-        let statement = Writer::new(question, today, &project.templates)
-            .answer(&subject, self.output(question, false))?;
-        Ok(format!("{}\n{}", session_settings(&project.settings.timezone), statement.script()))
+        let (published, output) =
+            (self.published(question, &self.store).await?, self.output(question, false));
+        let client = self.store.database.connection().await?;
+        let (_, statement) = self.plan(question, published.as_ref(), output, today, &client).await?;
+        Ok(format!("{}\n{}", session_settings(&self.project.settings.timezone), statement.script()))
     }
 
     /// The work is a task of its own, so that it always leaves its connection outside any transaction.
@@ -160,6 +160,21 @@ impl Desk {
         unreachable!("the last attempt returns")
     }
 
+    /// Explaining and answering share this, so that what is shown is what runs.
+    async fn plan(
+        &self,
+        question: &Question,
+        published: Option<&Published>,
+        output: Output,
+        today: Date,
+        client: &Client,
+    ) -> Result<(Subject, Statement), Refusal> {
+        let subject = Subject::new(question, &self.project, published)?;
+        execute::check_dimensions(&subject, question, &self.project, client).await?;
+        let statement = Writer::new(question, today, &self.project.templates).answer(&subject, output)?;
+        Ok((subject, statement))
+    }
+
     async fn answer(
         &self,
         question: &Question,
@@ -169,10 +184,8 @@ impl Desk {
         store: &Store,
     ) -> Result<Reading, Refusal> {
         let (project, client, start) = (&*self.project, store.database.connection().await?, Instant::now());
-        let subject = Subject::new(question, project, published)?;
-        execute::check_dimensions(&subject, question, project, &client).await?;
-        let writer = || Writer::new(question, today, &project.templates);
-        let (statement, planned) = (writer().answer(&subject, output)?, Instant::now());
+        let (subject, statement) = self.plan(question, published, output, today, &client).await?;
+        let planned = Instant::now();
         let rows = execute::run(&statement, &subject, project, &client).await?;
         let mut waited = planned.elapsed();
         let mut reading = read::read(&rows, &subject, question, project)?;
@@ -190,7 +203,8 @@ impl Desk {
             cut(results, question.limit, "results", trace) | cut(summary, question.limit, "summary", trace);
 
         for cube in gaps::cubes(&subject, &reading.gaps, question, project)? {
-            let (statement, start) = (writer().gaps(&cube, MAX_ERROR_ROWS + 1)?, Instant::now());
+            let writer = Writer::new(question, today, &project.templates);
+            let (statement, start) = (writer.gaps(&cube, MAX_ERROR_ROWS + 1)?, Instant::now());
             for row in execute::run(&statement, &subject, project, &client).await? {
                 error_rows.push(gaps::read(&row, &cube)?);
             }
@@ -275,8 +289,6 @@ impl Desk {
 fn cut<T>(rows: &mut Vec<T>, limit: Option<usize>, name: &str, trace: &mut Trace) -> bool {
     let Some(limit) = limit.filter(|&limit| rows.len() > limit) else { return false };
     rows.truncate(limit);
-    trace
-        .warnings
-        .push(format!("`{name}` is cut to its first {}", crate::diagnostic::wording::count(limit, "row")));
+    trace.warnings.push(format!("`{name}` is cut to its first {}", count(limit, "row")));
     true
 }
