@@ -1,0 +1,88 @@
+//! The facts that a question reads, from their tables or from a build.
+
+use itertools::Itertools;
+use jiff::civil::Date;
+
+use super::Writer;
+use crate::db::identifier;
+use crate::diagnostic::Result;
+use crate::plan::{Dialect, Enrichment, Fetch, Narrowing, Restriction, facts_sql};
+use crate::project::{Cube, Shape};
+use crate::query::subject::Subject;
+
+impl Writer<'_> {
+    pub(super) fn narrowing(&mut self, cube: &Cube) -> Narrowing {
+        let first_of_scope = cube.list.filters.len() - self.question.scope.len();
+        let restrictions = cube.list.filters.iter().enumerate().map(|(index, filter)| {
+            let position = self.parameters.insert_full(filter.members.iter().flatten().cloned().collect()).0;
+            let (dimension, takes_null) = (filter.name.clone(), filter.members.contains(&None));
+            Restriction {
+                dimension,
+                parameter: format!("${}", position + 1),
+                takes_null,
+                is_scope: index >= first_of_scope,
+            }
+        });
+        Narrowing { restrictions: restrictions.collect(), first: self.question.from, last: Some(self.last) }
+    }
+
+    pub(super) fn facts(
+        &self,
+        cube: &Cube,
+        streams: &[usize],
+        narrowing: &Narrowing,
+        by_day: bool,
+    ) -> Result<String> {
+        let enrichment = Enrichment { calendar: &cube.calendar, templates: self.templates };
+        let fetch = |&index: &usize| {
+            let (stream, table) = (cube.streams[index], &cube.tables[cube.streams[index].table]);
+            let sql = |is_scope: bool| {
+                let members = narrowing.restrictions.iter().zip(&table.filtered);
+                members
+                    .filter(move |(own, _)| own.is_scope == is_scope)
+                    .map(|(own, member)| own.sql(&member.sql))
+            };
+            let restrictions = sql(false).collect();
+            // A level that was reported before the range still holds in it.
+            let scope = narrowing.restrictions.iter().filter(|own| own.is_scope).cloned().collect();
+            let of_balance = Narrowing { restrictions: scope, first: None, last: narrowing.last };
+            let narrowing = if stream.shape == Shape::Changes { &of_balance } else { narrowing };
+            let (source, conditions) =
+                (enrichment.source(table, narrowing)?, sql(true).chain(narrowing.dates(table)).collect());
+            Ok(Fetch {
+                stream: index,
+                source,
+                dialect: Dialect::Postgres,
+                conditions,
+                restrictions,
+                is_grouped: by_day,
+            })
+        };
+        let fetches: Result<Vec<_>> = streams.iter().map(fetch).collect();
+        facts_sql(cube, fetches?.into_iter(), narrowing.first, self.templates)
+    }
+
+    pub(super) fn fetch(&self, subject: &Subject, narrowing: &Narrowing, by_day: bool) -> Result<String> {
+        let cube = &subject.cube;
+        let streams =
+            cube.streams.iter().positions(|stream| by_day || stream.shape != Shape::Changes).collect_vec();
+        match &subject.stored {
+            Some(stored) => stored.facts_sql(cube, &streams, narrowing, self.templates),
+            None => self.facts(cube, &streams, narrowing, by_day),
+        }
+    }
+
+    /// Selects a table's first and last day. No filter changes them.
+    pub(super) fn days(&self, subject: &Subject, table: usize) -> String {
+        if let Some(stored) = &subject.stored {
+            return stored.days_sql(&subject.cube, table);
+        }
+        let end = if self.question.to.is_some() { Date::MAX } else { self.last };
+        let edges = subject.cube.tables[table].origins().into_iter().map(|origin| {
+            let column = identifier(&origin.date_column.0);
+            let within = format!("{column} >= date '0001-01-01' and {column} < date '{end}' + 1");
+            format!("select min({column})::date, max({column})::date from {} where {within}", origin.relation)
+        });
+        format!("select min(min), max(max) from ({}) as edges", edges.unique().format(" union all "))
+    }
+}
