@@ -40,21 +40,21 @@ impl Builder<'_> {
         let Self { kpis, project, client, .. } = *self;
         let (queries, workings) = (KpiQueries { kpis, project }, Workings::of(self.version, self.store));
         let Workings { catalog: listed, cells, adjustments } = &workings;
-        self.check_columns(&queries).await?;
+        self.check_columns().await?;
 
-        self.copy(cells, &queries.cells()?, &kpis.inputs).await?;
+        self.copy(cells, &queries.cells()?, project.dag.named(&kpis.inputs)).await?;
         let (inputs, warnings) = self.check_inputs(&queries, cells).await?;
-        let source = self.source(&kpis.catalog);
-        self.copy(listed, &Catalog::rows_sql(source), &kpis.catalog).await?;
+        let source = project.dag.named(&kpis.catalog);
+        self.copy(listed, &Catalog::rows_sql(source), source).await?;
         let catalog = Catalog::read(&listed.to_string(), Some(&inputs), source, project, client).await?;
-        let given = kpis.adjustments.as_ref().unwrap_or(&self.node.name);
+        let given = kpis.adjustments.as_ref().map_or(self.node, |name| project.dag.named(name));
         self.copy(adjustments, &queries.adjustments(&catalog, &cells.to_string())?, given).await?;
         let repeated = format!(
             "select adjustment_id from {adjustments} group by 1 having count(adjustment_id) > 1 order by 1 limit 1"
         );
         if let Some(row) = client.query_typed_opt(&repeated, &[]).await? {
             return Err(problem!("two adjustments have the `adjustment_id` `{}`", row.get::<_, &str>(0))
-                .at(&self.source(given).place)
+                .at(&given.place)
                 .help("remove one if it is a copy, or else give each its own id"));
         }
 
@@ -73,36 +73,31 @@ impl Builder<'_> {
         Ok(Built { rows: rows + added as u64, audit, warnings })
     }
 
-    fn source(&self, name: &str) -> &Node {
-        self.project.dag.named(name)
-    }
-
     /// Each source is read once, so that the table, its gate and its audit agree whatever changes meanwhile.
-    async fn copy(&self, table: &Relation, query: &str, source: &str) -> Result<()> {
+    async fn copy(&self, table: &Relation, query: &str, source: &Node) -> Result<()> {
         let copied =
             self.client.batch_execute(&format!("create table {table} as {query}; analyze {table}")).await;
         copied.map_err(|error| {
-            describe(&error).at(&self.source(source).place).note(format!("in the rows of `{source}`"))
+            describe(&error).at(&source.place).note(format!("in the rows of `{}`", source.name))
         })
     }
 
-    async fn check_columns(&self, queries: &KpiQueries<'_>) -> Result<()> {
+    async fn check_columns(&self) -> Result<()> {
         let Kpis { inputs, adjustments, grain, .. } = self.kpis;
-        let found = columns(self.client, queries.relation(inputs)).await?;
+        let found = columns(self.client, &self.project.dag.named(inputs).relation).await?;
         for name in self.kpis.columns().map(String::as_str).chain(["input_id", "input_value"]) {
             find_column(&found, name, inputs).map_err(|mistake| mistake.at(&self.node.place.find(name)))?;
         }
         let Some(adjustments) = adjustments else { return Ok(()) };
-        let mut found = columns(self.client, queries.relation(adjustments)).await?;
+        let source = self.project.dag.named(adjustments);
+        let mut found = columns(self.client, &source.relation).await?;
         found.iter_mut().for_each(|column| column.name = column.name.trim().to_lowercase());
         grain
             .iter()
             .map(|name| name.to_lowercase())
             .chain(["kpi_id", "adjustment_delta"].map(String::from))
             .try_for_each(|name| {
-                find_column(&found, &name, adjustments)
-                    .map(drop)
-                    .map_err(|mistake| mistake.at(&self.source(adjustments).place))
+                find_column(&found, &name, adjustments).map(drop).map_err(|mistake| mistake.at(&source.place))
             })
     }
 
@@ -113,6 +108,7 @@ impl Builder<'_> {
         cells: &Relation,
     ) -> Result<(HashSet<String>, Vec<String>)> {
         let Kpis { inputs, grain, labels, .. } = self.kpis;
+        let source = self.project.dag.named(inputs);
         let sql = format!(
             "select coalesce(array_agg(distinct id), '{{}}'), count(*) = (select sum(input_rows) from {cells}) from {cells}, jsonb_object_keys(inputs) as id"
         );
@@ -121,7 +117,7 @@ impl Builder<'_> {
             Some(true) => {}
             None => {
                 return Err(problem!("`{inputs}` has no rows")
-                    .at(&self.source(inputs).place)
+                    .at(&source.place)
                     .help("check that its tables are loaded"));
             }
             // Some row did not get into its cell.
@@ -131,7 +127,7 @@ impl Builder<'_> {
                      having count(*) > 1 or input_id::text is null or bool_or(input_value::numeric in ('NaN', 'Infinity', '-Infinity'))
                      order by 2, 1 limit 1",
                     queries.key_of_columns()?,
-                    queries.relation(inputs),
+                    source.relation,
                     grain.iter().map(|name| identifier(name)).format(", ")
                 );
                 let row = self.client.query_typed_one(&sql, &[]).await?;
@@ -147,7 +143,7 @@ impl Builder<'_> {
                     }
                 };
                 return Err(mistake
-                    .at(&self.source(inputs).place)
+                    .at(&source.place)
                     .note(format!("`{inputs}` has {}", count(all, "such fault"))));
             }
         }

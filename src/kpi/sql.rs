@@ -28,8 +28,8 @@ pub fn compile(kpis: &Kpis, catalog: &Catalog, project: &Project) -> Result<Stri
 }
 
 impl KpiQueries<'_> {
-    pub fn relation(&self, name: &str) -> &crate::db::Relation {
-        &self.project.dag.named(name).relation
+    fn table_sql(&self, name: &str) -> String {
+        self.project.dag.named(name).relation.to_string()
     }
 
     /// Names a cell: its grain's values as text, spelt as the inputs' types spell them. `text` gives each as it is.
@@ -37,8 +37,7 @@ impl KpiQueries<'_> {
     /// The types are looked up in the query, so that writing it needs no database.
     pub fn key(&self, text: impl Fn(&str) -> String) -> Result<String> {
         let grain = self.kpis.grain.iter().map(|name| json!({ "name": name, "text": text(name) }));
-        let context =
-            json!({ "grain": grain.collect_vec(), "inputs": self.relation(&self.kpis.inputs).to_string() });
+        let context = json!({ "grain": grain.collect_vec(), "inputs": self.table_sql(&self.kpis.inputs) });
         self.project.templates.render("sql/kpi_key.sql", context)
     }
 
@@ -49,14 +48,14 @@ impl KpiQueries<'_> {
 
     pub fn cells(&self) -> Result<String> {
         let Kpis { inputs, grain, labels, .. } = self.kpis;
-        let context = json!({ "inputs": self.relation(inputs).to_string(), "grain": grain, "labels": labels, "key": self.key_of_columns()? });
+        let context = json!({ "inputs": self.table_sql(inputs), "grain": grain, "labels": labels, "key": self.key_of_columns()? });
         self.project.templates.render("sql/kpi_cells.sql", context)
     }
 
     pub fn adjustments(&self, catalog: &Catalog, cells: &str) -> Result<String> {
         let adjustable = catalog.kpis.iter().map(|(id, kpi)| (id.clone(), kpi.is_adjustable.into()));
         let context = json!({
-            "adjustments": self.kpis.adjustments.as_ref().map(|name| self.relation(name).to_string()),
+            "adjustments": self.kpis.adjustments.as_ref().map(|name| self.table_sql(name)),
             "key": self.key(|name| format!("(named.fields ->> {})", literal(&name.to_lowercase())))?,
             "is_adjustable": serde_json::Value::Object(adjustable.collect()).to_string(),
             "cells": cells,
