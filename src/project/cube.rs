@@ -5,7 +5,7 @@ use jiff::civil::Date;
 
 use super::enricher::Enrichers;
 use super::facts::Wanted;
-use super::finder::{Finder, find_table, is_called};
+use super::finder::{Finder, find_table};
 use super::jinja::CubeCall;
 use super::{FactTable, Node, NodeId, Project, Settings};
 use crate::calendar::{Period, Weekday};
@@ -164,7 +164,7 @@ impl Cube {
         let mut cube =
             Self::empty(list, CalendarRules { grain, week_start, fiscal_year_start, table: None }, &place);
         // A table that `tables:` does not declare has the date column that a cube gives it.
-        let is_declared = |id: NodeId| registry.tables.keys().any(|name| is_called(&dag[id], name));
+        let is_declared = |id: NodeId| registry.tables.keys().any(|name| dag[id].is_called(name));
         let tables = project.cubes().flat_map(|cube| &cube.tables).flat_map(FactTable::origins);
         let dates = tables.map(|table| (table.inputs[0], table.date_column.clone()));
         let dates = dates.filter(|(id, _)| !is_declared(*id)).collect();

@@ -69,7 +69,7 @@ impl Project {
     pub fn entity(&self, table: &FactTable) -> Vec<String> {
         let mapped = self.registry.dimensions.iter().filter(|(_, entry)| {
             let has = |origin: &&FactTable| {
-                entry.mapped(|name| finder::is_called(&self.dag[origin.inputs[0]], name)).is_some()
+                entry.mapped(|name| self.dag[origin.inputs[0]].is_called(name)).is_some()
             };
             entry.spec.classification_formula.is_none() && table.origins().iter().all(has)
         });

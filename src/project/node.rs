@@ -62,6 +62,13 @@ impl Node {
         &self.place.file().name
     }
 
+    /// A source goes by `source.table`, or by its table's name alone.
+    pub(super) fn is_called(&self, name: &str) -> bool {
+        let is_source = matches!(self.kind, Kind::Source)
+            && self.name.split_once('.').is_some_and(|(_, table)| table == name);
+        self.name == name || self.relation.name == name || is_source
+    }
+
     /// Whether a run gives it a table or a view.
     pub fn is_published(&self) -> bool {
         !matches!(self.kind, Kind::Source | Kind::Report(_) | Kind::Model(Materialization::Ephemeral, _))
