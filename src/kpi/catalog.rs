@@ -5,8 +5,6 @@ use std::ops::ControlFlow;
 
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
-use petgraph::algo::{astar, kosaraju_scc};
-use petgraph::graph::{DiGraph, NodeIndex};
 use sqlparser::ast::{Expr, visit_expressions};
 use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::tokenizer::{Token, Tokenizer, Whitespace};
@@ -17,7 +15,7 @@ use super::formulas::Formulas;
 use crate::diagnostic::wording::{count, number, quoted};
 use crate::diagnostic::{Diagnostic, Place, Result, problem};
 use crate::expr::{parse_expression, word};
-use crate::project::{Kind, Node, Project};
+use crate::project::{Group, Kind, Node, Project, dependency_order};
 use crate::tabular::parse_flag;
 
 const MAX_KPIS: usize = 5000;
@@ -226,19 +224,10 @@ fn parse(text: &str) -> Result<Expr> {
 fn order(kpis: &IndexMap<String, Kpi>, findings: &mut Findings) -> Vec<usize> {
     let used = |position: usize| kpis[position].uses.iter().filter_map(|name| kpis.get_index_of(name));
     let id = |position: usize| kpis.get_index(position).expect("it is a position").0;
-    let mut graph = DiGraph::<(), (), usize>::default();
-    kpis.iter().for_each(|_| _ = graph.add_node(()));
-    graph.extend_with_edges(
-        (0..kpis.len()).flat_map(|position| used(position).map(move |other| (position, other))),
-    );
     let (mut order, mut levels) = (Vec::new(), vec![0; kpis.len()]);
-    // Each group of KPIs that use one another comes after all that it uses.
-    for group in kosaraju_scc(&graph) {
-        let first = group.iter().min().expect("no group is empty").index();
-        if let Some(next) = used(first).find(|&other| group.contains(&NodeIndex::new(other))) {
-            let (_, path) = astar(&graph, next.into(), |node| node.index() == first, |_| 1, |_| 0)
-                .expect("they reach one another");
-            let circle = path.iter().map(|node| id(node.index())).join(" -> ");
+    for Group { first, circle } in dependency_order(kpis.len(), used) {
+        if let Some(circle) = circle {
+            let circle = circle.into_iter().map(id).join(" -> ");
             findings.add(id(first), problem!("formulas go in a circle: {} -> {circle}", id(first)));
         }
         levels[first] = 1 + used(first).map(|other| levels[other]).max().unwrap_or(0);

@@ -4,10 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Index;
 
 use itertools::Itertools;
-use petgraph::algo::{astar, toposort};
-use petgraph::graph::{DiGraph, NodeIndex};
 
-use super::{Cube, Node, NodeId};
+use super::{Cube, Group, Node, NodeId, dependency_order};
 use crate::diagnostic::{Result, problem};
 
 pub struct Dag {
@@ -103,27 +101,20 @@ fn spread<'a>(
 
 /// Nodes by their distance from the start of the run, and then as they were listed.
 pub(super) fn build_order(nodes: &[Node]) -> Result<Vec<NodeId>> {
-    let waits_for = |index: usize| nodes[index].parents.iter().chain(&nodes[index].gate_inputs);
-    let mut graph = DiGraph::<(), (), usize>::default();
-    nodes.iter().for_each(|_| _ = graph.add_node(()));
-    graph.extend_with_edges(
-        (0..nodes.len()).flat_map(|index| waits_for(index).map(move |input| (index, input.0))),
-    );
-    let Ok(sorted) = toposort(&graph, None) else {
-        let way_back = |edge: &petgraph::graph::Edge<(), usize>| {
-            astar(&graph, edge.target(), |node| node == edge.source(), |_| 1, |_| 0).map(|(_, path)| path)
-        };
-        let cycle: Vec<NodeIndex<usize>> =
-            graph.raw_edges().iter().find_map(way_back).expect("there is a cycle");
-        let names = cycle.iter().chain(&cycle[..1]).map(|node| &nodes[node.index()].name).join(" -> ");
-        let (first, second) = (&nodes[cycle[0].index()], &nodes[cycle[1 % cycle.len()].index()]);
+    let waits_for =
+        |index: usize| nodes[index].parents.iter().chain(&nodes[index].gate_inputs).map(|input| input.0);
+    let groups = dependency_order(nodes.len(), waits_for);
+    let circles = groups.iter().filter_map(|group| Some((group.first, group.circle.as_ref()?)));
+    if let Some((_, circle)) = circles.min() {
+        let names = circle.iter().chain(&circle[..1]).map(|&index| &nodes[index].name).join(" -> ");
+        let (first, second) = (&nodes[circle[0]], &nodes[circle[1 % circle.len()]]);
         return Err(problem!("models go in a circle: {names}")
             .at(&first.place.find(&second.name))
             .help("remove one of these refs"));
-    };
+    }
     let mut depth = vec![0; nodes.len()];
-    for node in sorted.iter().rev() {
-        depth[node.index()] = waits_for(node.index()).map(|input| depth[input.0] + 1).max().unwrap_or(0);
+    for Group { first: index, .. } in groups {
+        depth[index] = waits_for(index).map(|input| depth[input] + 1).max().unwrap_or(0);
     }
     Ok((0..nodes.len()).sorted_by_key(|&index| depth[index]).map(NodeId).collect())
 }
