@@ -4,6 +4,7 @@ use bigdecimal::BigDecimal;
 
 use crate::calendar::{Period, Span};
 use crate::diagnostic::{Place, Result, problem};
+use crate::expr::decimal::Combine;
 use crate::expr::{Accumulation, Fold, Graph, Node, NodeId, Op, PartId};
 
 #[derive(Clone, Debug)]
@@ -41,9 +42,19 @@ pub enum Rule {
 }
 
 impl Rule {
+    /// How the stored values of several days or series become one. `None` for ids, which are counted.
+    pub fn combine(self) -> Option<Combine> {
+        match self {
+            Self::Sum | Self::Count | Self::Opening | Self::Closing => Some(Combine::Add),
+            Self::Min => Some(Combine::Least),
+            Self::Max => Some(Combine::Greatest),
+            Self::Distinct => None,
+        }
+    }
+
     /// A minimum or a maximum. Over no facts it is undefined, where the others are 0.
     pub fn is_extreme(self) -> bool {
-        matches!(self, Self::Min | Self::Max)
+        self.combine().is_some_and(|combine| combine != Combine::Add)
     }
 }
 

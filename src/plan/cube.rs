@@ -9,9 +9,10 @@ use super::{CalendarQuery, Dialect, FactsQuery};
 use crate::calendar::{Calendar, DateRange, Period, Span};
 use crate::db::session_settings;
 use crate::diagnostic::Result;
+use crate::expr::decimal::Combine;
 use crate::expr::{CellColumn, Node, NodeId};
+use crate::metrics::GroupingSet;
 use crate::metrics::address::{dim_key, sentinel};
-use crate::metrics::{GroupingSet, Rule};
 use crate::project::{Cube, Key, Project, Stage, StoredAs};
 use crate::templates::Templates;
 
@@ -217,11 +218,10 @@ pub fn grouping_set_sql(slots: usize, is_grouped: impl Fn(usize) -> bool) -> Str
 /// How each part that is a number rolls up, and what it is on a day without facts.
 fn parts(cube: &Cube) -> Vec<Value> {
     let part = |(stored, column): (&StoredAs, String)| {
-        let (function, dense) = match stored.part.rule {
-            Rule::Distinct => return None,
-            Rule::Min => ("min", column.clone()),
-            Rule::Max => ("max", column.clone()),
-            _ => ("sum", format!("coalesce({column}, 0)")),
+        let (function, dense) = match stored.part.rule.combine()? {
+            Combine::Least => ("min", column.clone()),
+            Combine::Greatest => ("max", column.clone()),
+            Combine::Add => ("sum", format!("coalesce({column}, 0)")),
         };
         Some(json!({ "roll_up": format!("{function}({column})"), "dense": dense, "column": column }))
     };

@@ -153,7 +153,7 @@ impl Enrichment<'_> {
         let values = parts.iter().zip(1..).map(|((_, part), number)| {
             let value =
                 if is_grouped { roll_up_sql(part.rule, &format!("p{number}")) } else { format!("p{number}") };
-            if matches!(part.rule, Rule::Min | Rule::Max) { value } else { format!("coalesce({value}, 0)") }
+            if part.rule.is_extreme() { value } else { format!("coalesce({value}, 0)") }
         });
         let printer = Printer::new(
             &pass.graph,

@@ -3,6 +3,7 @@
 use super::Dialect;
 use crate::db::identifier;
 use crate::expr::Precision;
+use crate::expr::decimal::Combine;
 use crate::metrics::{Operand, Part, Rule};
 use itertools::Itertools;
 
@@ -56,12 +57,12 @@ pub fn non_finite_sql(part: &Part, dialect: &Dialect) -> Option<String> {
 
 /// Puts the values of a part together.
 pub fn roll_up_sql(rule: Rule, values: &str) -> String {
-    match rule {
+    match rule.combine() {
         // NaN is larger than any number, and must not hide behind a smaller one.
-        Rule::Min => format!("min({values}) + 0 * max({values})"),
-        Rule::Max => format!("max({values}) + 0 * min({values})"),
-        Rule::Distinct => format!("count(distinct {values})::numeric"),
-        _ => format!("sum({values})"),
+        Some(Combine::Least) => format!("min({values}) + 0 * max({values})"),
+        Some(Combine::Greatest) => format!("max({values}) + 0 * min({values})"),
+        None => format!("count(distinct {values})::numeric"),
+        Some(Combine::Add) => format!("sum({values})"),
     }
 }
 

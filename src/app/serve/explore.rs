@@ -10,6 +10,7 @@ use super::{Refusal, Site};
 use crate::calendar::Period;
 use crate::diagnostic::{Mistakes, Result, SourceFile, problem};
 use crate::metrics::address::{Pattern, Slot, dim_key, label};
+use crate::project::report::Summary;
 use crate::project::report::Variance;
 use crate::project::{Node, Project};
 use crate::report;
@@ -90,12 +91,13 @@ impl Site {
         (chart["chart"], chart["limit"], chart["show_other"]) = ("line".into(), 7.into(), false.into());
         let weeks = view.weeks.unwrap_or(WEEKS[1]);
         let grain = stage.cube.calendar.grain;
-        let recent = if grain == Period::Day { "wow" } else { Variance::of_neighbours(grain).name() };
+        let recent =
+            if grain == Period::Day { Summary::Wow.name() } else { Variance::of_neighbours(grain).name() };
         let payload = json!({
             "report_title": name,
             "query": { "table": node.name },
             "trend_weeks": weeks,
-            "summary_columns": ["trend", recent, "yoy", "share"],
+            "summary_columns": [Summary::Trend.name(), recent, Summary::Yoy.name(), Summary::Share.name()],
             "metric_template": ([chart, block(&here, &name)].into_iter().chain(by.map(|_| block(&split, &heading))).collect_vec()),
         });
         let report = project.report("explore", &SourceFile::new("explorer", as_yaml(&payload)))?;

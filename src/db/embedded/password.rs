@@ -33,7 +33,7 @@ impl Password {
     /// Gives the superuser this password.
     pub fn apply(&self, socket: &Socket) -> Result<()> {
         // This statement takes no parameters.
-        let statement = format!("alter role {SUPERUSER} password '{}'", self.0.replace('\'', "''"));
+        let statement = format!("alter role {SUPERUSER} password {}", crate::db::literal(&self.0));
         let applied = Handle::current().block_on(async {
             let (client, connection) = tokio_postgres::connect(&socket.url(), NoTls).await?;
             tokio::spawn(connection);

@@ -15,7 +15,7 @@ impl Program<'_> {
 
     pub fn roll_up<I: Int>(&self, part: usize, leaves: &[u32], days: &Days) -> Option<Column<I>> {
         let (rule, scale) = (self.stage.cube.parts[part].part.rule, self.job.source.snapshot.scales[part]);
-        let is_sum = !matches!(rule, Rule::Min | Rule::Max);
+        let is_sum = !rule.is_extreme();
         let mut column = Column::constant(is_sum.then(I::zero), scale, days.len());
         for (run, offset) in self.runs(leaves, days) {
             let Some((PartValues::Numbers { values, present }, rows)) = run.of_part(part) else { continue };

@@ -11,7 +11,6 @@ use crate::db::binary::{EPOCH, Fields};
 use crate::db::numeric;
 use crate::diagnostic::Result;
 use crate::expr::decimal::{Combine, Decimal, Decimals};
-use crate::metrics::Rule;
 use crate::project::Cube;
 use crate::store::Digest;
 
@@ -91,12 +90,7 @@ impl Quarter {
 /// Gives each stream's rows, as a leaf above bit 40, a day above bit 32 and a position; and each part's values.
 fn gather(snapshot: &Snapshot, quarter: usize, cube: &Cube) -> Result<(Vec<Vec<u128>>, Vec<Gathered>)> {
     let empty = cube.parts.iter().zip(&snapshot.scales).map(|(stored, &scale)| {
-        let combine = match stored.part.rule {
-            Rule::Distinct => return Gathered::Ids(Vec::new()),
-            Rule::Min => Combine::Least,
-            Rule::Max => Combine::Greatest,
-            _ => Combine::Add,
-        };
+        let Some(combine) = stored.part.rule.combine() else { return Gathered::Ids(Vec::new()) };
         Gathered::Numbers(combine, Decimals::new(scale), Vec::new())
     });
     let (mut streams, mut parts) = (vec![Vec::new(); cube.streams.len()], empty.collect_vec());

@@ -126,7 +126,8 @@ fn rows_that_an_edit_of_the_calendar_moves_have_changed() {
     };
     shop.model("days", "materialized='table'", &calendar("1"))
         .first_stage("granularity='month', calendar='days'", "'x'");
-    shop.stage("stage2", "stage1", "x_ytd").gates("stage1", "{closed_through: 2023-11-30}").ok("run");
+    shop.stage("stage2", "stage1", "x_ytd").ok("run");
+    shop.gates("stage1", "{closed_through: 2023-11-30}");
     shop.model("days", "materialized='table'", &calendar("5"))
         .cube("run")
         .exits(1)
