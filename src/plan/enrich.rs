@@ -8,7 +8,6 @@ use super::{Dialect, Leaves, Printer, day_sql, period_sql, roll_up_sql, single_s
 use crate::calendar::{Period, add_days};
 use crate::db::{identifier, literal, raise};
 use crate::diagnostic::Result;
-use crate::metrics::Rule;
 use crate::project::{CalendarRules, Carried, Enricher, FactTable, Pass, PassShape};
 use crate::templates::Templates;
 

@@ -88,7 +88,7 @@ impl Run<'_> {
             result.rows = candidate.rows;
             if result.status != Status::Success {
                 if let Some(build) = candidate.build() {
-                    store.record_build(&*client, build).await?;
+                    store.record_build(&client, build).await?;
                 }
                 result.reject(&candidate);
                 return Ok(());

@@ -1,9 +1,9 @@
 //! The numbers that differ between two builds of a stage. Only the periods that differ are read.
 
-use std::collections::BTreeMap;
 use std::pin::pin;
 
 use bigdecimal::BigDecimal;
+use bytes::Bytes;
 use futures_util::TryStreamExt;
 use itertools::Itertools;
 use jiff::civil::Date;
@@ -14,7 +14,6 @@ use super::{Build, Store, block};
 use crate::calendar::DateRange;
 use crate::db::binary::{self, Fields};
 use crate::diagnostic::Result;
-use crate::expr::decimal::Decimal;
 use crate::templates::Templates;
 
 /// A row that was added, removed or changed.
@@ -35,22 +34,54 @@ pub struct Scope<'a> {
     pub keys: &'a [String],
 }
 
-/// One key of one series: each date's values, in the older build and in the newer.
+/// The blocks of one key of one series, of both builds.
 #[derive(Default)]
-struct Pairs {
+struct Blocks<'a> {
     key: usize,
     address: Vec<u8>,
-    values: BTreeMap<Date, [Option<Decimal>; 2]>,
+    /// Each with its side: 0 for the older build, and 1 for the newer.
+    unmatched: Vec<(usize, Stored<'a>)>,
 }
 
-impl Pairs {
-    fn report(&mut self, keys: &[&String], each: &mut impl FnMut(Change) -> Result<()>) -> Result<()> {
-        for (date, pair) in std::mem::take(&mut self.values).into_iter().filter(|(_, [a, b])| a != b) {
-            let [before, after] = pair.map(|value| value.map(Decimal::into_big));
+#[derive(PartialEq)]
+struct Stored<'a> {
+    dates: &'a [Date],
+    scale: u32,
+    fields: Bytes,
+}
+
+impl<'a> Blocks<'a> {
+    /// Most blocks of a period that has changed are the same on both sides, and need no decoding.
+    fn add(&mut self, side: usize, block: Stored<'a>) {
+        match self.unmatched.iter().position(|(_, other)| *other == block) {
+            Some(twin) => drop(self.unmatched.swap_remove(twin)),
+            None => self.unmatched.push((side, block)),
+        }
+    }
+
+    fn report(
+        &mut self,
+        keys: &[&String],
+        days: DateRange,
+        each: &mut impl FnMut(Change) -> Result<()>,
+    ) -> Result<()> {
+        let values = self.unmatched.drain(..).flat_map(|(side, Stored { dates, scale, fields })| {
+            let values = dates.iter().zip(block::read(&mut Fields(&fields), dates.len(), scale));
+            values
+                .filter_map(move |(&date, value)| Some((date, side, value.filter(|_| days.contains(date))?)))
+        });
+        for values in values.sorted_by_key(|&(date, ..)| date).collect_vec().chunk_by(|a, b| a.0 == b.0) {
+            if matches!(values, [(.., a), (.., b)] if a == b) {
+                continue;
+            }
+            let of = |side| {
+                values.iter().find(|value| value.1 == side).map(|(.., value)| value.clone().into_big())
+            };
+            let (before, after) = (of(0), of(1));
             if before != after {
                 let (place, key) =
                     (String::from_utf8_lossy(&self.address).into_owned(), keys[self.key].clone());
-                each(Change { date: Some(date), place, key, before, after })?;
+                each(Change { date: Some(values[0].0), place, key, before, after })?;
             }
         }
         Ok(())
@@ -76,24 +107,19 @@ impl Store {
         let (sql, client) =
             (templates.render("sql/changes.sql", context)?, self.database.connection().await?);
         let periods = builds.map(Build::stored_periods);
-        let (mut rows, mut pairs) = (pin!(binary::stream(&client, &sql).await?), Pairs::default());
+        let (mut rows, mut blocks) = (pin!(binary::stream(&client, &sql).await?), Blocks::default());
         while let Some(row) = rows.try_next().await? {
             let mut fields = Fields(&row);
             let [side, key, period, scale] = [(); 4].map(|()| fields.int4().unwrap_or(0) as usize);
             let address = fields.bytes().unwrap_or_default();
-            if (key, address) != (pairs.key, &pairs.address) {
-                pairs.report(&keys, &mut each)?;
-                (pairs.key, pairs.address) = (key, address.to_owned());
+            if (key, address) != (blocks.key, &blocks.address) {
+                blocks.report(&keys, scope.days, &mut each)?;
+                (blocks.key, blocks.address) = (key, address.to_owned());
             }
             let dates = &periods[side].dates[periods[side][period].clone()];
-            let values = dates.iter().zip(block::read(&mut fields, dates.len(), scale as u32));
-            for (&date, value) in
-                values.filter(|(date, value)| value.is_some() && scope.days.contains(**date))
-            {
-                pairs.values.entry(date).or_default()[side] = value;
-            }
+            blocks.add(side, Stored { dates, scale: scale as u32, fields: row.slice_ref(fields.0) });
         }
-        pairs.report(&keys, &mut each)
+        blocks.report(&keys, scope.days, &mut each)
     }
 }
 

@@ -50,7 +50,9 @@ fn each_command_has_an_example_in_its_help_and_completes_in_a_shell() {
         .lines()
         .skip_while(|line| *line != "Commands:")
         .skip(1)
-        .map_while(|line| line.split_whitespace().next());
+        .take_while(|line| !line.is_empty())
+        .filter_map(|line| line[2..].split(' ').next())
+        .filter(|name| !name.is_empty());
     for command in commands.filter(|command| *command != "help") {
         project.ok(&format!("{command} --help")).says(&format!("\n  cube {command}"));
         assert!(completions.contains(command));

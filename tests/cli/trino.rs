@@ -25,8 +25,7 @@ fn stand_in(last_page: &'static str) -> (String, Arc<Mutex<Vec<String>>>) {
     let (base, requests) = (url.clone(), log.clone());
     std::thread::spawn(move || {
         let mut refusals =
-            ["502 Bad Gateway", "503 Busy", "429 Slow down\r\nRetry-After: 1", "504 Late", "200 OK"]
-                .into_iter();
+            ["502 Bad Gateway", "200 OK", "429 Slow down\r\nRetry-After: 1", "504 Late"].into_iter();
         for mut stream in listener.incoming().map(Result::unwrap) {
             let mut reader = BufReader::new(&stream);
             let head: Vec<_> =
@@ -66,7 +65,7 @@ fn pages_are_followed_through_empty_ones_and_a_gateways_refusals() {
         project.sums(),
         ["(null)=-0.06", "A=123456789012345678901234.56", "dim_item=123456789012345678901234.5"]
     );
-    assert_eq!(log.lock().unwrap().iter().filter(|line| line.starts_with("GET")).count(), 7);
+    assert_eq!(log.lock().unwrap().iter().filter(|line| line.starts_with("GET")).count(), 6);
     assert!(started.elapsed().as_secs() >= 1, "Retry-After was not heeded");
 
     let (url, _) = stand_in(

@@ -131,7 +131,7 @@ fn rows_that_an_edit_of_the_calendar_moves_have_changed() {
     shop.model("days", "materialized='table'", &calendar("5"))
         .cube("run")
         .exits(1)
-        .says("on 2023-02-01, from 1.00 to nothing");
+        .says("on 2023-02-01, from 1 to nothing");
 }
 
 #[test]
