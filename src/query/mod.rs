@@ -34,7 +34,7 @@ use crate::diagnostic::wording::{count, number};
 use crate::diagnostic::{Context, Diagnostic, problem};
 use crate::plan::fingerprint;
 use crate::project::Project;
-use crate::store::Store;
+use crate::store::{Build, Store};
 
 /// Further questions wait, so that no number of clients uses up the server's connections.
 const MAX_RUNNING: usize = 16;
@@ -64,12 +64,19 @@ pub struct Desk {
     store: Store,
     running: Semaphore,
     /// The last that was seen of each published stage.
-    candidates: Mutex<HashMap<String, Candidate>>,
+    builds: Mutex<HashMap<String, Seen>>,
+}
+
+/// What holds for as long as a build is published.
+#[derive(Clone)]
+struct Seen {
+    build: Arc<Build>,
+    is_outdated: bool,
 }
 
 impl Desk {
     pub fn new(project: Arc<Project>, store: Store) -> Self {
-        Self { project, store, running: Semaphore::new(MAX_RUNNING), candidates: Mutex::default() }
+        Self { project, store, running: Semaphore::new(MAX_RUNNING), builds: Mutex::default() }
     }
 
     pub async fn ask(self: &Arc<Self>, question: Question) -> Result<Answer, Refusal> {
@@ -256,17 +263,21 @@ impl Desk {
         }
         let mut candidates = Vec::new();
         for (stage, id) in stages.into_iter().rev().unique_by(|(stage, _)| &stage.cube.name).collect_vec() {
-            let known = self.candidates().get(&stage.name).filter(|known| known.build.id == id).cloned();
-            candidates.push(match known {
-                Some(known) => known,
+            let first_stage = stage.root();
+            let seen = self.builds().get(&stage.name).filter(|seen| seen.build.id == id).cloned();
+            let Seen { build, is_outdated } = match seen {
+                Some(seen) => seen,
                 None => {
-                    let (build, first_stage) = (store.build(id).await?, stage.root());
+                    let build = Arc::new(store.build(id).await?);
                     let is_outdated = build.first_fingerprint != fingerprint(&first_stage, project)?;
-                    let candidate = Candidate { first_stage, build: Arc::new(build), is_outdated };
-                    self.candidates().insert(stage.name.clone(), candidate.clone());
-                    candidate
+                    let seen = Seen { build, is_outdated };
+                    self.builds().insert(stage.name.clone(), seen.clone());
+                    seen
                 }
-            });
+            };
+            let doubts = state.doubts(&project.dag, project.dag.find(&stage.name)?);
+            let doubts = doubts.into_iter().map(|doubt| doubt.warning).collect();
+            candidates.push(Candidate { first_stage, build, is_outdated, doubts });
         }
         // First come the cubes that answer as the facts would.
         candidates.sort_by_key(|Candidate { first_stage, .. }| {
@@ -280,8 +291,8 @@ impl Desk {
         Ok(Some(Published(candidates)))
     }
 
-    fn candidates(&self) -> std::sync::MutexGuard<'_, HashMap<String, Candidate>> {
-        self.candidates.lock().expect("no holder panics")
+    fn builds(&self) -> std::sync::MutexGuard<'_, HashMap<String, Seen>> {
+        self.builds.lock().expect("no holder panics")
     }
 }
 

@@ -18,18 +18,20 @@ use crate::templates::Templates;
 /// The cubes to choose from, best first.
 pub struct Published(pub Vec<Candidate>);
 
-#[derive(Clone)]
 pub struct Candidate {
     pub first_stage: Arc<Stage>,
     /// Of any stage on it.
     pub build: Arc<Build>,
     /// The build is not of the cube as the project now defines it.
     pub is_outdated: bool,
+    /// Why its numbers may not be those that a run would give now. These change with no new build.
+    pub doubts: Vec<String>,
 }
 
 /// Where a build keeps what a query needs.
 pub struct Stored {
     pub build: Arc<Build>,
+    pub doubts: Vec<String>,
     source: Arc<Cube>,
     /// The build's slot for each of the query's slots, and then for each of its filters.
     slots: Vec<usize>,
@@ -51,7 +53,7 @@ impl Published {
         }
         let cube = source.narrowed(list, &slots, grain, parts);
         let keys = best.keys(&cube, &slots);
-        Ok((cube, Stored { build, source, slots, keys }))
+        Ok((cube, Stored { build, doubts: best.doubts.clone(), source, slots, keys }))
     }
 }
 

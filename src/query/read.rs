@@ -138,8 +138,9 @@ fn describe(subject: &Subject, about: &About, question: &Question, project: &Pro
 }
 
 fn warnings(subject: &Subject, about: &About, question: &Question, project: &Project) -> Vec<String> {
-    let (cube, mut warnings) = (&subject.cube, Vec::new());
-    let period = cube.calendar.grain.name();
+    let (cube, period) = (&subject.cube, subject.cube.calendar.grain.name());
+    let stored = subject.with_given().into_iter().filter_map(|subject| subject.stored.as_ref());
+    let mut warnings = stored.flat_map(|stored| &stored.doubts).unique().cloned().collect_vec();
     if about.last_fact.is_none() {
         warnings.push("no fact passes the filters in this range of dates".to_owned());
     }

@@ -4,6 +4,7 @@ mod access;
 mod api;
 mod command_line;
 mod mcp;
+mod warnings;
 
 use serde_json::Value;
 use ureq::http::{HeaderMap, Request};
