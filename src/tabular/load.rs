@@ -95,19 +95,32 @@ impl Loader {
         // What is left without the suspects may not settle a format that all the rows do.
         let confirmed = without(&suspects)
             .map_or(Ok(Vec::new()), |rest| totals::confirm(self.source.open()?, &rest.columns, &suspects))?;
-        let mut plan = match (confirmed.first(), totals_row) {
+        // Further up, such a label may be a member's name. At the end, it is likelier a total that is off.
+        let inexact = (survey.labelled.last().copied())
+            .filter(|line| *line == table.record().line && confirmed.last() != Some(line));
+        let found = confirmed.iter().copied().chain(inexact).collect_vec();
+        let mut plan = match (found.first(), totals_row) {
             (None, _) => plan(table, survey)?,
-            (Some(_), Some(_)) => without(&confirmed)?,
+            (Some(_), Some(_)) => without(&found)?,
             (Some(&line), None) => {
-                let mistake = problem!("this row adds up other rows, so it would count them twice")
-                    .at(&table.place(line));
-                return Err(mistake.help("remove it, or set `totals_row` to `drop` or `keep`"));
+                let mistake = match confirmed.is_empty() {
+                    true => {
+                        problem!("this last row is labelled like a total, but is not the sum of the others")
+                    }
+                    false => problem!("this row adds up other rows, so it would count them twice"),
+                };
+                return Err(mistake
+                    .at(&table.place(line))
+                    .help("remove it, or set `totals_row` to `drop` or `keep`"));
             }
         };
+        plan.warnings.extend(inexact.map(|line| {
+            format!("{}: this row is dropped as a total, but is not the sum of the others", table.place(line))
+        }));
         let doubtful = survey
             .labelled
             .iter()
-            .find(|line| confirmed.binary_search(line).is_err())
+            .find(|line| found.binary_search(line).is_err())
             .map(|&line| table.place(line));
         plan.warnings.extend(doubtful.map(|place| {
             format!("{place}: this row is labelled like a total, and is loaded as data; `totals_row: keep` confirms that")

@@ -300,3 +300,17 @@ fn quotes_around_part_of_a_value_are_kept_or_refused() {
     configure(&project, "skip_rows: 1");
     assert_eq!(load(&project, "\"North\" and \"South\"\nitem,n\nFan,1\n"), ["Fan|1"]);
 }
+
+#[test]
+fn a_last_total_that_does_not_add_up_needs_a_decision() {
+    let project = Project::new().started();
+    let file = "a,x\nA,10.4\nB,10.4\nC,10.4\nTotal,40.0\n";
+    project.write("seeds/facts.csv", file).cube("seed").exits(1).says("facts.csv:5").says("`totals_row`");
+    configure(&project, "totals_row: keep");
+    assert_eq!(load(&project, file).len(), 4);
+    configure(&project, "totals_row: drop");
+    project.ok("seed").says("is dropped as a total");
+    assert_eq!(project.sql("table facts"), ["A|10.4", "B|10.4", "C|10.4"]);
+    project.write("seeds/facts.csv", "a,x\nShell,1\nTotal,40\nEni,2\n").ok("seed").says("loaded as data");
+    assert_eq!(project.sql("table facts").len(), 3);
+}
