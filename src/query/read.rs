@@ -12,14 +12,16 @@ use super::published::Stored;
 use super::subject::Subject;
 use super::{Answer, CubeRead, Dimensions, Metrics, Number, Question, ResultRow, SummaryRow, Trace};
 use crate::calendar::Period;
-use crate::diagnostic::wording::count;
+use crate::diagnostic::wording::{count, quoted};
 use crate::diagnostic::{Result, problem};
 use crate::expr::decimal::Decimal;
-use crate::metrics::address::Member;
+use crate::metrics::address::{Member, label};
 use crate::project::{FactTable, Project};
 
 /// In all of a summary's rows together.
 const MAX_MISSING_PERIODS: usize = 1_000_000;
+/// How many of a filter's values a warning names.
+const VALUES_NAMED: usize = 20;
 
 /// What the statement found besides the numbers.
 #[derive(Deserialize)]
@@ -38,6 +40,8 @@ struct About {
     /// For each table, whether the range begins inside what one of its facts covers.
     cuts_facts: Vec<bool>,
     gaps: Vec<bool>,
+    /// For each of the question's filtered dimensions, the members that have rows, before any limit.
+    matched: Vec<HashSet<Member>>,
 }
 
 pub struct Reading {
@@ -142,8 +146,10 @@ fn warnings(subject: &Subject, about: &About, question: &Question, project: &Pro
     let stored = subject.with_given().into_iter().filter_map(|subject| subject.stored.as_ref());
     let mut warnings = stored.flat_map(|stored| &stored.doubts).unique().cloned().collect_vec();
     if about.last_fact.is_none() {
-        warnings.push("no fact passes the filters in this range of dates".to_owned());
+        let hint = if question.filters.is_empty() { "" } else { "; case and spaces count" };
+        warnings.push(format!("no fact passes the filters in this range of dates{hint}"));
     }
+    warnings.extend(unmatched(about, question));
     if about.undated > 0 {
         warnings.push(format!("left out {} with no date", count(about.undated, "fact")));
     }
@@ -192,4 +198,18 @@ fn warnings(subject: &Subject, about: &About, question: &Question, project: &Pro
         }
     }
     warnings
+}
+
+/// It repeats only the asker's own values, and one outside the scope reads as one that does not exist.
+fn unmatched(about: &About, question: &Question) -> impl Iterator<Item = String> {
+    question.filtered_dimensions().zip(&about.matched).filter_map(|((_, name, values), matched)| {
+        let mut values = values.iter().filter(|value| !matched.contains(*value)).unique().peekable();
+        values.peek()?;
+        let named = quoted(values.by_ref().take(VALUES_NAMED).map(label));
+        let more = match values.count() {
+            0 => String::new(),
+            more => format!(" and {}", count(more, "other value")),
+        };
+        Some(format!("the filter on `{name}` matches nothing for {named}{more} in this range of dates"))
+    })
 }

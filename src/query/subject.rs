@@ -97,6 +97,14 @@ impl Question {
         }
     }
 
+    /// The dimensions that it both splits and filters by, each with its position and the filter's values.
+    pub(super) fn filtered_dimensions(&self) -> impl Iterator<Item = (usize, &String, &Vec<Member>)> {
+        self.dimensions
+            .iter()
+            .enumerate()
+            .filter_map(|(slot, name)| Some((slot, name, self.filters.get(name)?)))
+    }
+
     pub(super) fn sorted_by(&self) -> Option<&str> {
         self.order_by.as_deref().map(|key| key.strip_prefix('-').unwrap_or(key))
     }

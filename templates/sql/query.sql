@@ -153,6 +153,7 @@ from (select {{ output.first_day }} as first_day, {{ output.last_day }} as last_
              coalesce(sum(facts) filter (where period is null and stream in ({{ tables|map(attribute="stream")|join(", ") }})), 0) as undated,
              array[{% for table in tables %}coalesce(sum(facts) filter (where period is not null and stream = {{ table.stream }}), 0){{ "" if loop.last else ", " }}{% endfor %}] as facts,
              array[{% for column in output.gaps %}coalesce(sum({{ column }}) filter (where period is not null), 0) > 0{{ "" if loop.last else ", " }}{% endfor %}]::boolean[] as gaps,
+             jsonb_build_array({% for slot in output.filtered_slots %}array(select distinct m{{ slot }} from answer where is_row and grouping_set = 0){{ "" if loop.last else ", " }}{% endfor %}) as matched,
              array[{% for table in tables %}{{ table.is_cut or "false" }}{{ "" if loop.last else ", " }}{% endfor %}] as cuts_facts
       from grouped) as about
 {% endif %}

@@ -179,6 +179,7 @@ impl<'a> Writer<'a> {
             "kinds": [other, ("summary", "period is null and grouping_set = 0")],
             "order": order.unwrap_or_default(),
             "limit": output.limit,
+            "filtered_slots": question.filtered_dimensions().map(|(slot, ..)| slot + 1).collect_vec(),
             "max_days": MAX_DAYS,
             "first_day": edge(question.from, of_facts("min(first_day)")),
             "last_day": edge(question.to, last_dense.unwrap_or_else(|| of_facts("max(last_day)"))),

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Caller, shop};
+use super::{Caller, add_token, shop};
 use crate::serve::Listening;
 
 fn warnings(caller: &Caller, question: Value) -> String {
@@ -21,4 +21,33 @@ fn a_server_warns_of_doubts_that_arise_with_no_new_build() {
     assert!(said().contains("The last build of facts failed"));
     project.edit("seeds/facts.csv", "#REF!", "1600").ok("run");
     assert!(!said().contains("figures"));
+}
+
+#[test]
+fn a_filter_value_that_no_row_has_is_named() {
+    let project = shop();
+    for flags in ["", "--from-cube", "--limit 1"] {
+        project
+            .ok(&format!("query -m amount -d seller_id,product -f product=Desk,sofa,Sofa,(null) {flags}"))
+            .says("the filter on `product` matches nothing for `sofa` in this range");
+    }
+    let many: String = (0..23).map(|value| format!(",p{value}")).collect();
+    project.ok(&format!("query -m amount -d product -f product=Desk{many}")).says("`p19` and 3 other values");
+    project.ok("query -m amount -f product=desk").says("case and spaces count");
+    assert!(!project.ok("query -m amount -d product -f product=Desk").stderr.contains("filter"));
+}
+
+#[test]
+fn a_value_outside_the_scope_reads_as_one_that_does_not_exist() {
+    let project = shop();
+    let site = Listening::site(&project);
+    let acme = Caller::bearing(&site, &add_token(&project, "acme --only seller_id=Acme"));
+    for source in ["facts", "cube"] {
+        let [theirs, nobodys] = ["Sofa", "Bed"].map(|product| {
+            let filters = json!({ "product": ["Desk", product] });
+            let question = json!({ "metrics": ["amount"], "dimensions": ["product"], "filters": filters, "source": source });
+            warnings(&acme, question).replace(product, "it")
+        });
+        assert!(theirs == nobodys && theirs.contains("nothing for `it`"), "{theirs}\n{nobodys}");
+    }
 }
