@@ -49,12 +49,17 @@ impl Published {
             (best.check(&list, parts)?, best.build.clone(), best.first_stage.cube.clone());
         if best.is_outdated {
             return Err(problem!("`{}` has been edited since `{}` was built", source.name, build.model)
-                .help(format!("run `cube run --select {}+`, or ask the facts", source.name)));
+                .help(or_ask_the_facts(&source, format!("run `cube run --select {}+`", source.name))));
         }
         let cube = source.narrowed(list, &slots, grain, parts);
         let keys = best.keys(&cube, &slots);
         Ok((cube, Stored { build, doubts: best.doubts.clone(), source, slots, keys }))
     }
+}
+
+/// A query cannot read facts that are in Trino.
+fn or_ask_the_facts(cube: &Cube, remedy: String) -> String {
+    if cube.reads_trino() { remedy } else { format!("{remedy}, or ask the facts") }
 }
 
 impl Candidate {
@@ -63,13 +68,13 @@ impl Candidate {
         if let Some((_, part)) = parts.iter().find(|(id, _)| cube.parts.iter().all(|stored| stored.id != *id))
         {
             return Err(problem!("the cube `{model}` does not hold `{}`", part.metric)
-                .help(format!("ask the facts, or add it to `metrics` in {}", cube.place)));
+                .help(or_ask_the_facts(cube, format!("add it to `metrics` in {}", cube.place))));
         }
         let (names, asked) = (cube.list.names(), list.names());
         let slot = |name: &String| {
             names.iter().position(|known| known == name).ok_or_else(|| {
                 problem!("the cube `{model}` has no dimension `{name}`")
-                    .help("ask the facts")
+                    .help(or_ask_the_facts(cube, format!("add it to the cube in {}", cube.list.file)))
                     .suggest(name, &names)
             })
         };
@@ -100,6 +105,10 @@ impl Stored {
         self.source.has_own_calendar(settings)
     }
 
+    pub fn reads_trino(&self) -> bool {
+        self.source.reads_trino()
+    }
+
     /// In a cube, a fact ends the level before it whoever it belongs to, unless the entity keeps them apart.
     pub fn check_balances(&self, cube: &Cube, scope: &Members) -> Result<()> {
         let slots = self.slots.iter().rev().zip(scope.keys().rev());
@@ -115,7 +124,10 @@ impl Stored {
                     "in a cube, `{}` depends on the facts of every `{dimension}`",
                     stored.part.metric
                 )
-                .help("ask the facts"));
+                .help(or_ask_the_facts(
+                    &self.source,
+                    format!("add the column of `{dimension}` to its `entity`"),
+                )));
             }
         }
         Ok(())

@@ -194,7 +194,8 @@ fn warnings(subject: &Subject, about: &About, question: &Question, project: &Pro
             warnings.push(format!("the cube has only the facts in which {which}"));
         }
         if cube.parts.iter().any(|stored| stored.part.is_required) {
-            warnings.push("a cube does not keep `error_rows`; ask the facts for them".to_owned());
+            let remedy = if stored.reads_trino() { "" } else { "; ask the facts for them" };
+            warnings.push(format!("a cube does not keep `error_rows`{remedy}"));
         }
     }
     warnings

@@ -115,3 +115,20 @@ fn only_a_cube_can_read_a_source_in_trino() {
     local.cube("export stage2 --to trino:lake.marts.long").exits(2).says("is in PostgreSQL");
     local.cube("export stage2 --to trino:marts.long").exits(2).says("names no table");
 }
+
+#[test]
+fn a_query_is_not_sent_to_facts_that_are_in_trino() {
+    let (project, (url, _)) = (on_trino().started(), stand_in("{}"));
+    project.metric("most", "sources: [{table: facts, column: x}]\n    aggregation_rule: max");
+    Outcome::of(project.command("run").env("CUBE_TRINO_URL", url)).exits(0);
+    let local = Project::small_cube("('2024-01-01', 'A', 1)").started();
+    local.write("models/metrics.yml", project.read("models/metrics.yml")).ok("run");
+    for (question, remedy) in [
+        ("-m x -d warehouse", "add it to the cube in dim_cube_config.csv"),
+        ("-m most", "add it to `metrics`"),
+    ] {
+        let outcome = project.cube(&format!("query {question}")).exits(2).says(remedy);
+        assert!(!outcome.stderr.contains("ask the facts"), "{outcome:?}");
+        local.cube(&format!("query {question} --from-cube")).exits(2).says(remedy).says("or ask the facts");
+    }
+}
