@@ -13,7 +13,7 @@ use tokio_postgres::types::{Json, Type};
 use super::audit::{ADJUSTMENT, Adjustment};
 use super::formulas::{Formulas, Reading};
 use super::{Catalog, Workings};
-use crate::diagnostic::{Mistakes, Result, problem};
+use crate::diagnostic::{Diagnostic, Mistakes, Result, problem};
 use crate::expr::decimal::Decimal;
 use crate::expr::word;
 use crate::metrics::address::Member;
@@ -57,7 +57,7 @@ pub async fn explain(
     }
     let having = models.iter().filter(|(.., catalog)| catalog.kpis.contains_key(id)).collect_vec();
     let mistake = match having[..] {
-        [(model, workings, catalog)] => match find_cell(members, workings, &client).await? {
+        [(model, workings, catalog)] => match find_cell(members, workings, project, &client).await? {
             Ok((key, cell)) => {
                 let lines = trace(id, &key, workings, catalog, project, &client).await?;
                 return Ok(Ok(Explanation { model: model.to_string(), cell, lines }));
@@ -81,6 +81,7 @@ pub async fn explain(
 async fn find_cell(
     members: &[(String, Member)],
     workings: &Workings,
+    project: &Project,
     client: &Client,
 ) -> Result<Result<(Value, Vec<(String, Member)>)>> {
     // The model may have been edited since, so its grain is that of the cells.
@@ -100,8 +101,12 @@ async fn find_cell(
         grain.iter().filter(|name| !wanted.contains_key(*name)).map(|name| format!("--where {name}=…"));
     Ok(match &rows[..] {
         [row] => Ok((row.get(0), row.get::<_, Json<_>>(1).0)),
-        [] => Err(problem!("no row is for {}", Value::Object(wanted.clone()))
-            .help("a cell has rows only if it has inputs")),
+        [] => {
+            let wanted = Value::Object(wanted.clone());
+            let notes = workings.unmatched(&wanted, &project.templates, client).await?;
+            let mistake = notes.into_iter().fold(problem!("no row is for {wanted}"), Diagnostic::note);
+            Err(mistake.help("a cell has rows only if it has inputs"))
+        }
         _ => Err(problem!("several rows fit").help(format!("add `{}`", lacking.format(" ")))),
     })
 }

@@ -55,3 +55,18 @@ fn model_chooses_between_two_that_have_the_kpi() {
     project.ok(&format!("explain MARGIN {NORTH} --model budget")).says("800");
     project.ok(&format!("explain MARGIN {NORTH} --model kpi_values")).says("400");
 }
+
+#[test]
+fn a_value_that_no_cell_has_is_shown_beside_one_that_some_do() {
+    let project = ledger();
+    let inputs = "select month, 1 as site, '' as site_name, input_id, 100 as input_value
+                  from unnest(array[date '2024-02-01', '2024-03-01']) as month, unnest(array['SALES', 'COSTS']) as input_id";
+    super::ledger::from_table(&project, "inputs", inputs).ok("run");
+    for outcome in [
+        project.cube("explain MARGIN --where month=2024-03 --where site=1").exits(2),
+        adjust(&project, "MARGIN,2024-03,1,5,Rebate\n").cube("run").exits(1),
+    ] {
+        let outcome = outcome.says("no cell has `2024-03` as its `month`, but some have `2024-03-01`");
+        assert!(!outcome.stderr.contains("as its `site`"), "{outcome:?}");
+    }
+}
