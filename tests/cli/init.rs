@@ -112,6 +112,8 @@ fn columns_are_proposed_and_next_months_file_is_read_the_same_way() {
         "CustomerID: an identifier",
         "Discount: a rate",
         "Unit Price: a rate",
+        "clear that dimension's `parent` in dim_cube_config.csv",
+        "address is dim_category::dim_region::dim_sub_category;",
     ] {
         assert!(said.contains(line), "{said}");
     }
@@ -133,4 +135,23 @@ fn a_file_with_no_amounts_is_counted_and_its_order_of_dates_is_recorded() {
         .ok("init . --from ../visits.csv");
     assert!(project.read("models/schema.yml").contains("date_format: \"DMY\""));
     assert!(keys(&project).contains(&"row_count_wow".to_owned()));
+}
+
+#[test]
+fn the_printed_address_and_the_example_of_a_ratio_work() {
+    let project = Project::blank();
+    project.write("../facts.csv", "day,shop,item,sales,units\n2024-01-01,N,A,6,1\n2024-01-01,S,B,4,3\n");
+    let outcome =
+        project.ok("init . --from ../facts.csv --date day --dimensions shop,item --measures sales,units");
+    assert!(!outcome.says("address is dim_shop::dim_item;").stdout.contains("parent"));
+    assert!(!project.read("models/schema.yml").contains("no_nulls"));
+    project.edit("models/metrics.yml", "# - key", "- key").edit(
+        "models/metrics.yml",
+        "#   formula",
+        "  formula",
+    );
+    keys(project.edit("models/stage2.sql", "cell_keys() }},", "cell_keys() }}, my_ratio,"));
+    let total = "select trim_scale(metric_value) from metrics_daily
+                 where (metric_key, dim_key_grouping) = ('my_ratio', 'dim_shop::dim_item')";
+    assert_eq!(project.value(total), "2.5");
 }

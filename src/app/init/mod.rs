@@ -19,6 +19,7 @@ use crate::db::{Database, Host, Relation};
 use crate::diagnostic::{Context, Diagnostic, Mistakes, Result, problem};
 use crate::expr::CellColumn;
 use crate::metrics::MAX_DIMENSIONS;
+use crate::metrics::address::dim_key;
 use crate::runner::Stop;
 use crate::tabular::{Options, column_name, csv_cell, table_name};
 use crate::templates::Templates;
@@ -110,6 +111,13 @@ impl Init {
         if self.date.is_none() || self.dimensions.is_empty() || self.measures.is_empty() {
             print(account(&survey));
         }
+        let slots = dimension_names(&survey).into_values().collect_vec();
+        if !slots.is_empty() {
+            print(format_args!(
+                "The grand total's address is {}; every address has its slots in that order.",
+                dim_key(&slots)
+            ));
+        }
         let url = match table.map(|table| table.catalog) {
             Some(Some(_)) => ", with the same CUBE_TRINO_URL",
             Some(None) => ", with the same --database-url or CUBE_DATABASE_URL",
@@ -158,13 +166,7 @@ impl Init {
             keys.push("row_count".to_owned());
             measures.push(json!({ "title": "Rows", "column": null, "key": keys[0] }));
         }
-        let mut names = IndexMap::<usize, String>::new();
-        for &own in &choice.dimensions {
-            names.insert(
-                own,
-                word(&fields[own].title, "dimension", |name| names.values().any(|other| other == name)),
-            );
-        }
+        let names = dimension_names(survey);
         let dimensions = choice.dimensions.iter().map(|&own| {
             json!({ "title": fields[own].title, "by": choice.lineage(own).iter().map(|own| &names[own]).collect_vec() })
         });
@@ -202,6 +204,18 @@ impl Init {
     }
 }
 
+/// By field, in the order of the slots.
+fn dimension_names(Survey { fields, choice, .. }: &Survey) -> IndexMap<usize, String> {
+    let mut names = IndexMap::<usize, String>::new();
+    for &own in &choice.dimensions {
+        names.insert(
+            own,
+            word(&fields[own].title, "dimension", |name| names.values().any(|other| other == name)),
+        );
+    }
+    names
+}
+
 fn is_suffixed(key: &str, measures: &[&String]) -> bool {
     let rest = |other: &&String| {
         key.strip_prefix(&word(other, "total", |_| false))?.strip_prefix('_').map(String::from)
@@ -230,8 +244,12 @@ fn account(Survey { fields, choice, .. }: &Survey) -> String {
     });
     let left_out =
         choice.left_out.iter().map(|(own, reason)| format!("Left out:   {}: {reason}\n", title(own)));
+    let undoing = match choice.parents.iter().any(Option::is_some) {
+        true => "To undo a \"within\", clear that dimension's `parent` in dim_cube_config.csv.\n",
+        false => "",
+    };
     format!(
-        "Date:       {}\nDimensions: {}\nMeasures:   {}\n{}To choose otherwise, pass --date, --dimensions or --measures.\n",
+        "Date:       {}\nDimensions: {}\nMeasures:   {}\n{}To choose otherwise, pass --date, --dimensions or --measures.\n{undoing}",
         title(&choice.date),
         or(dimensions.format(", ").to_string(), "none"),
         or(choice.measures.iter().map(title).join(", "), "none, so the rows are counted"),

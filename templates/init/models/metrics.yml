@@ -10,3 +10,7 @@ metrics:
     aggregation_rule: count
 {% endif %}
 {% endfor %}
+  # A ratio is a formula over other keys. It is in the cube only if a stage selects it, so
+  # also add its key after `cell_keys()` in models/stage2.sql.
+  # - key: my_ratio
+  #   formula: {{ keys[0]|safe }} / {{ (keys[1] if keys|length > 1 else "another_key")|safe }}

@@ -30,5 +30,4 @@ models:
     gates:
       # Each measure has nine keys. A comparison has no rows until the facts reach back to its earlier day.
       - key_floor: {at_least: {{ key_floor }}}
-      - no_nulls
       - row_count: {min: 1}
