@@ -67,15 +67,19 @@ impl<'a> Sheets<'a> {
 
     pub fn summary(&self, rows: &[SummaryRow]) -> Sheet {
         let formats = self.formats();
+        // Programs get the same columns whatever the rows hold.
+        let shows_missing = self.registry.is_none() || rows.iter().any(|row| !row.missing_periods.is_empty());
         let cells = |row: &SummaryRow| {
             let named = row.missing_periods.iter().take(PERIODS_NAMED).map(ToString::to_string);
             let more = row.missing_periods.len().saturating_sub(PERIODS_NAMED);
             let missing = named.chain((more > 0).then(|| format!("and {more} more"))).join(" ");
-            let missing = vec![Some(missing).filter(|text| !text.is_empty())];
+            let missing =
+                Vec::from_iter(shows_missing.then(|| Some(missing).filter(|text| !text.is_empty())));
             [self.members(&row.dimensions), self.values(&row.metrics, &formats), missing].concat()
         };
         Sheet {
-            columns: [self.columns(), columns(["missing_periods"], Kind::String)].concat(),
+            columns: [self.columns(), columns(shows_missing.then_some("missing_periods"), Kind::String)]
+                .concat(),
             rows: rows.iter().map(cells).collect(),
         }
     }

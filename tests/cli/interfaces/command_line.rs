@@ -85,3 +85,11 @@ fn a_wrong_command_line_is_refused_with_a_remedy() {
         project.cube(arguments).exits(2).says(remedy);
     }
 }
+
+#[test]
+fn a_summary_with_no_missing_periods_has_no_such_column() {
+    let (project, query) = (shop(), "query --metrics amount --filter product=Desk");
+    let table = project.ok(query).stdout;
+    assert!(table.ends_with("   amount\n$2,500.50\n"), "{table}");
+    project.ok(&format!("{query} --format json")).says("\"missing_periods\":[]");
+}
