@@ -74,7 +74,10 @@ impl Candidate {
         let slot = |name: &String| {
             names.iter().position(|known| known == name).ok_or_else(|| {
                 problem!("the cube `{model}` has no dimension `{name}`")
-                    .help(or_ask_the_facts(cube, format!("add it to the cube in {}", cube.list.file)))
+                    .note(or_ask_the_facts(
+                        cube,
+                        format!("if the facts have it, add it to the cube in {}", cube.list.file),
+                    ))
                     .suggest(name, &names)
             })
         };
