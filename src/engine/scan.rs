@@ -73,13 +73,13 @@ impl Share {
         Ok(self)
     }
 
-    async fn read(mut self, client: &Client, sql: &str) -> Result<Self> {
-        binary::read(client, sql, |row| self.take(row.0)).await?;
-        Ok(self)
+    async fn read(&mut self, client: &Client, sql: &str) -> Result<()> {
+        binary::read(client, sql, |row| self.take(row.0)).await
     }
 
-    /// On a connection of its own, after `setup`. `None` if that could not get its locks.
-    async fn read_apart(self, database: Database, setup: String, sql: String) -> Result<Option<Self>> {
+    /// On a connection of its own, after `setup`. `None` if one connection has to read it all: a loader has
+    /// queued between the holder's locks and these, or there is no memory for each reader to know every leaf.
+    async fn read_apart(mut self, database: Database, setup: String, sql: String) -> Result<Option<Self>> {
         let mut client = database.connection().await?;
         let transaction =
             client.build_transaction().isolation_level(IsolationLevel::RepeatableRead).start().await?;
@@ -87,9 +87,12 @@ impl Share {
             Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => return Ok(None),
             outcome => outcome?,
         }
-        let share = self.read(transaction.client(), &sql).await?;
+        match self.read(transaction.client(), &sql).await {
+            Err(_) if self.collector.is_full => return Ok(None),
+            outcome => outcome?,
+        }
         transaction.commit().await?;
-        Ok(Some(share))
+        Ok(Some(self))
     }
 }
 
@@ -112,7 +115,7 @@ pub async fn scan(
 /// All the shares see the facts as they were at one moment.
 async fn scan_postgres(
     query: &FactsQuery<'_>,
-    first: Share,
+    mut first: Share,
     database: &Database,
     templates: &Templates,
 ) -> Result<Vec<Share>> {
@@ -121,7 +124,8 @@ async fn scan_postgres(
     let mut statements = query.shares(&scans, templates)?;
     let tables =
         query.cube.tables.iter().flat_map(FactTable::with_sources).filter(|table| !table.is_in_trino());
-    let (hold, holder) = (holding(tables.map(|table| &table.relation).unique()), client.transaction().await?);
+    let hold = holding(tables.map(|table| &table.relation).unique());
+    let holder = client.build_transaction().isolation_level(IsolationLevel::ReadCommitted).start().await?;
     holder.batch_execute(&format!("set local idle_in_transaction_session_timeout = 0; {hold}")).await?;
     let mut shares = Vec::new();
     if statements.len() > 1 {
@@ -143,7 +147,7 @@ async fn scan_postgres(
         }
         while let Some(share) = readers.join_next().await {
             let Some(share) = share.context("a reader of the facts stopped")?? else {
-                // A loader has queued behind the holder's locks, and the readers behind it, for ever.
+                readers.shutdown().await;
                 (shares, statements) =
                     (Vec::new(), query.shares(&vec![Scan::WHOLE; scans.len()], templates)?);
                 break;
@@ -152,7 +156,8 @@ async fn scan_postgres(
         }
     }
     if let Some((sql, _)) = statements.first() {
-        shares.push(first.read(holder.client(), sql).await?);
+        first.read(holder.client(), sql).await?;
+        shares.push(first);
     }
     holder.commit().await?;
     Ok(shares)

@@ -26,21 +26,7 @@ impl Run<'_> {
             (fingerprint(node, project)?, self.state.borrow().inputs(&project.dag, id));
         let version = store.next_version().await?;
         let relation = store.candidate_relation(version);
-        // Only someone else's tables are truncated while a run reads them.
-        let upstream = project.dag.reach_through_views(id).into_iter().map(|id| &project.dag[id]);
-        let sources = upstream.filter(|other| matches!(other.kind, Kind::Source) && node.label() != "view");
-        let hold = holding(sources.map(|source| &source.relation));
-        if !hold.is_empty() {
-            // A source that is missing is better reported by the model, at its line, or may never be read.
-            let held = client.batch_execute(&format!("savepoint hold; {hold} release hold")).await;
-            if held.as_ref().is_err_and(|error| {
-                error.code().is_some_and(|code| code.code().starts_with("42") || code.code() == "3F000")
-            }) {
-                client.batch_execute("rollback to hold").await?;
-            } else {
-                held?;
-            }
-        }
+        self.hold_sources(id, client).await?;
         let (mut contents, mut records) = (Contents::Table, None);
         let rows = match &node.kind {
             Kind::Model(materialization, file) => {
@@ -85,5 +71,23 @@ impl Run<'_> {
             cast_to_contract(node, &relation, client).await?;
         }
         Ok(Candidate { version, relation, contents, inputs, fingerprint, rows, records })
+    }
+
+    /// Locks the sources that a table is about to be filled from. Someone else may be reloading them.
+    async fn hold_sources(&self, id: NodeId, client: &Client) -> Result<()> {
+        let dag = &self.project.dag;
+        let upstream = dag.reach_through_views(id).into_iter().map(|id| &dag[id]);
+        let hold =
+            holding(upstream.filter(|node| matches!(node.kind, Kind::Source)).map(|source| &source.relation));
+        if hold.is_empty() || dag[id].is_view() {
+            return Ok(());
+        }
+        match client.batch_execute(&format!("savepoint hold; {hold} release hold")).await {
+            // One that is missing or forbidden is better reported by the model, at its line, and may never be read.
+            Err(error) if error.code().is_some_and(|code| ["42", "3F"].contains(&&code.code()[..2])) => {
+                Ok(client.batch_execute("rollback to hold").await?)
+            }
+            outcome => Ok(outcome?),
+        }
     }
 }

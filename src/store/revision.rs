@@ -63,6 +63,9 @@ impl std::fmt::Display for Written {
 pub struct Outlet<'a> {
     revision: &'a Revision,
     parcels: Vec<Parcel>,
+    /// The period whose parcel takes the rows of all that go straight to the same writers. That keeps a series'
+    /// blocks on neighbouring pages.
+    carrier: usize,
     size: usize,
 }
 
@@ -70,6 +73,8 @@ pub struct Outlet<'a> {
 pub struct Parcel {
     period: usize,
     rows: Rows,
+    /// Of its period's rows, whichever parcel carries them.
+    bytes: usize,
     digest: Digest,
     pub has_wide: bool,
     /// For each key or part: how many rows, and the position of the last date with one.
@@ -85,7 +90,12 @@ impl Revision {
 
     pub fn outlet(&self) -> Outlet<'_> {
         let parcels = (0..self.chunks.len()).map(|period| Parcel { period, ..Parcel::default() });
-        Outlet { revision: self, parcels: parcels.collect(), size: 0 }
+        let carrier = (0..self.chunks.len()).find(|&period| self.goes_straight(period)).unwrap_or(0);
+        Outlet { revision: self, parcels: parcels.collect(), carrier, size: 0 }
+    }
+
+    fn goes_straight(&self, period: usize) -> bool {
+        matches!(self.fates[period], Fate::Written) && period + 1 < self.chunks.len()
     }
 }
 
@@ -93,12 +103,19 @@ impl Outlet<'_> {
     /// `write` gives the fields after the chunk's id.
     #[inline]
     pub fn row(&mut self, period: usize, fields: usize, write: impl FnOnce(&mut Rows)) -> &mut Parcel {
-        let (parcel, chunk) = (&mut self.parcels[period], &self.revision.chunks[period]);
-        let start = parcel.rows.row(1 + fields).int4(chunk.id).size();
-        write(&mut parcel.rows);
-        parcel.digest += Digest::of_bytes(parcel.rows.since(start));
+        let (chunk, carrier) = (
+            &self.revision.chunks[period],
+            if self.revision.goes_straight(period) { self.carrier } else { period },
+        );
+        let rows = &mut self.parcels[carrier].rows;
+        let (start, own) = (rows.size(), rows.row(1 + fields).int4(chunk.id).size());
+        write(rows);
+        let (bytes, digest) = (rows.size() - start, Digest::of_bytes(rows.since(own)));
+        let parcel = &mut self.parcels[period];
+        parcel.bytes += bytes;
+        parcel.digest += digest;
         parcel.counts.resize(chunk.tallies.len(), (0, 0));
-        self.size += parcel.rows.size() - start;
+        self.size += bytes;
         parcel
     }
 
@@ -109,7 +126,7 @@ impl Outlet<'_> {
 
     pub fn take(&mut self) -> Vec<Parcel> {
         let parcels = std::mem::replace(self, self.revision.outlet()).parcels;
-        parcels.into_iter().filter(|parcel| parcel.rows.size() > 0).collect()
+        parcels.into_iter().filter(|parcel| parcel.bytes + parcel.rows.size() > 0).collect()
     }
 }
 
@@ -240,10 +257,10 @@ impl Revision {
         };
         let (mut held, mut sums) = (Vec::<(usize, Piece)>::new(), HashMap::<_, BigInt>::default());
         while let Some(parcels) = parcels.recv().await {
-            for Parcel { period, mut rows, digest, has_wide, counts, sums: own } in parcels {
+            for Parcel { period, mut rows, bytes, digest, has_wide, counts, sums: own } in parcels {
                 let chunk = &mut chunks[period];
                 chunk.output += digest;
-                chunk.bytes += rows.size() as u64;
+                chunk.bytes += bytes as u64;
                 chunk.has_wide |= has_wide;
                 for (tally, (rows, last)) in chunk.tallies.iter_mut().zip(counts) {
                     (tally.rows, tally.last) = (tally.rows + rows, tally.last.max(last));
@@ -251,6 +268,7 @@ impl Revision {
                 own.into_iter()
                     .for_each(|((key, set), sum)| *sums.entry((period, key, set)).or_default() += sum);
                 match self.fates[period] {
+                    _ if rows.size() == 0 => {}
                     Fate::Written => send(period, rows.take()).await?,
                     _ => held.push((period, spool.put(rows.since(0))?)),
                 }

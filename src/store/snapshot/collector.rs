@@ -45,6 +45,8 @@ pub struct Collector {
     scales: Vec<u32>,
     /// The first part that is NaN or infinite somewhere.
     pub not_finite: Option<usize>,
+    /// It has failed, for want of memory for its leaves.
+    pub is_full: bool,
 }
 
 /// A quarter's rows as they came. Each is a leaf, a date in days since [`EPOCH`], and the fields of the parts.
@@ -68,10 +70,10 @@ impl Collector {
     }
 
     fn with(cube: &Arc<Cube>, memory: &Memory, spool: Arc<Spool>) -> Self {
-        let (leaves, seen, leaf_bytes, heaps, not_finite) = Default::default();
+        let (leaves, seen, leaf_bytes, heaps, not_finite, is_full) = Default::default();
         let (dates, scales) = (vec![HashMap::default(); cube.streams.len()], vec![0; cube.parts.len()]);
         let (cube, memory) = (cube.clone(), memory.clone());
-        Self { cube, memory, spool, leaves, seen, leaf_bytes, dates, heaps, scales, not_finite }
+        Self { cube, memory, spool, leaves, seen, leaf_bytes, dates, heaps, scales, not_finite, is_full }
     }
 
     /// Takes a row that begins with a date of the years 1 to 9999.
@@ -116,10 +118,10 @@ impl Collector {
             self.seen[leaf as usize] = self.seen[leaf as usize].and(seen);
             return Ok(leaf);
         }
-        // No quarter is decoded yet, so the collectors share the memory for working.
-        let room = self.memory.for_working() / Arc::strong_count(&self.spool) as u64;
         self.leaf_bytes += key.len() as u64 + LEAF_BYTES;
-        if self.leaf_bytes > room {
+        // No quarter is decoded yet, so the collectors, each of which holds the spool, share the memory for working.
+        self.is_full = self.leaf_bytes > self.memory.for_working() / Arc::strong_count(&self.spool) as u64;
+        if self.is_full {
             let what = format!("over {} combinations of members", number(self.seen.len() as u64));
             return Err(self.memory.too_little(&what, None));
         }

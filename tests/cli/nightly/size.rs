@@ -22,6 +22,15 @@ fn little_memory_gives_the_same_rows_and_too_little_is_refused() {
 }
 
 #[test]
+fn members_that_fit_in_memory_once_are_read_however_many_cores_there_are() {
+    let shop = shop();
+    shop.sql(&LARGE.replace("n % 25", "n").replace("n % 1459", "n % 9"));
+    shop.stage("stage2", "stage1", "x_dod").ok("run --memory 9MB");
+    assert_eq!(shop.value("select count(*) from stage1"), "20009");
+    shop.cube("run --memory 5MB").exits(1).says("combinations of members").says("raise `--memory`");
+}
+
+#[test]
 fn a_table_read_over_several_connections_gives_the_rows_of_a_view_on_it() {
     let shop = shop();
     shop.sql(LARGE);
