@@ -52,7 +52,7 @@ def time_suffixes(project: Project, repeat: int) -> Iterator[str]:
     runs = []
     for _ in range(repeat):
         project.database.run("checkpoint")
-        project.run("--select", "stage1", "only_*", "--threads", "1", "--engine", "native")
+        project.run("--select", "stage1", "only_*", "--threads", "1", "--engine", "native", "--full-refresh")
         runs.append({name: seconds / len(MEASURES) for name, seconds in project.node_seconds().items()})
     yield f"An average key of the {REFERENCE_KEYS} takes {average * 1000:.0f} ms.\n"
     yield "| suffix | one more key | ratio to the average |\n|---|--:|--:|"
@@ -68,7 +68,7 @@ def time_distinct(project: Project, database: Database, visits: int, repeat: int
     (models / "buyers.yml").write_text(f"{BUYERS}\nsources: [{{name: reference, tables: [{{name: visits}}]}}]")
     (models / "buyers.sql").write_text("{{ cube(source('reference', 'visits'), date='sale_date', metrics='buyers') }}")
     database.run("checkpoint")
-    runs = [project.run("--select", "buyers", "--engine", "native") for _ in range(repeat)]
+    runs = [project.run("--select", "buyers", "--engine", "native", "--full-refresh") for _ in range(repeat)]
     database.run("checkpoint")
     peer = measure([*database.psql(), "--command", BUYERS_SQL]).seconds
     ours = database.run("select count(*), sum(metric_value) from buyers")
