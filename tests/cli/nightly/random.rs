@@ -125,9 +125,9 @@ fn survives_changes(seed: u64) {
         }
         (0..=dice.below(2)).for_each(|_| println!("night {night}: {}", change(&project, &mut dice)));
         match dice.below(6) {
-            0 => ["stage1", "stage2", "stage3"]
+            0 => ["facts", "stage1", "stage2", "stage3"]
                 .iter()
-                .for_each(|stage| _ = project.ok(&format!("run --select facts {stage}"))),
+                .for_each(|stage| _ = project.ok(&format!("run --select {stage}"))),
             1 => _ = (project.cube("rollback stage3"), project.ok("run")),
             _ => _ = project.ok("run"),
         }
